@@ -1,57 +1,74 @@
+# Targets: all, install, uninstall, rock, demo, test, spec, sanitize, test-current, test-install,
+# lint, format, fuzz, bench, clean. Each is described where it is defined, here or under mk/.
 BUILD ?= build
-CFLAGS ?= -O2 -g
-CXXFLAGS ?= $(CFLAGS)
-WARNINGS = -Wall -Wextra -Wshadow
-LUA_CFLAGS := $(shell pkg-config --cflags lua5.4)
-COMMON = $(WARNINGS) -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-plt -MMD -Ibindings $(LUA_CFLAGS)
+
+all:
+include mk/config.mk
 
 # Separately loaded modules: evhost.NAME is bindings/lua/NAME/*.c, NAME_CORE and NAME_LIBS.
 MODULES =
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))
 LOOP = $(filter-out $(MODULE_CORE),$(wildcard bindings/core/*.c bindings/lua/*.c))
 HOST = $(wildcard host/*.c)
 CDIR = $(BUILD)/lib/lua/5.4
 LDIR = $(BUILD)/share/lua/5.4
 
-all: $(LDIR)/evhost $(MODULES:%=$(CDIR)/evhost/%.so) $(if $(HOST),$(BUILD)/evhost $(CDIR)/evhost.so)
+all: $(LDIR)/evhost $(BUILT_MODULES:%=$(CDIR)/evhost/%.so) $(if $(HOST),$(BUILD)/evhost $(CDIR)/evhost.so)
 
-$(BUILD)/obj/%.c.o: %.c
+# Rewritten only when the flags change, which rebuilds everything.
+$(BUILD)/flags: export FLAGS = $(CC) $(CXX) $(COMMON) $(TUNING) $(CFLAGS) $(CXXFLAGS) $(LDFLAGS) $(HOST_LIBS)
+$(BUILD)/flags: FORCE
 	@mkdir -p $(@D)
-	$(CC) -std=c11 $(COMMON) $(MODULE_CFLAGS) $(CFLAGS) -c $< -o $@
+	@[ "$$FLAGS" = "$$(cat $@ 2>/dev/null)" ] || \
+	  { tools/check-libraries '$(CC)' '$(CXX)' $(COMMON) && printf '%s\n' "$$FLAGS" >$@; }
 
-$(BUILD)/obj/%.cc.o: %.cc
-	@mkdir -p $(@D)
-	$(CXX) -std=c++17 $(COMMON) $(CXXFLAGS) -c $< -o $@
+$(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
+	$(call step,CC,$<) $(CC) -std=c11 -MMD -MP $(COMMON) $(MODULE_CFLAGS) $(TUNING) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/obj/%.cc.o: %.cc $(BUILD)/flags
+	$(call step,CXX,$<) $(CXX) -std=c++17 -MMD -MP $(COMMON) $(TUNING) $(CXXFLAGS) -c $< -o $@
+
+# nodelete: lua_close must not unload code that another thread is still running.
+LINK = $(call step,LINK,$@) $(CC) $(TUNING) $(CFLAGS) $(LDFLAGS) -pthread -o $@
+LINK_MODULE = $(LINK) -shared -Wl,-z,nodelete
 
 $(CDIR)/evhost.so: $(call objects,$(LOOP))
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete $^ -luv -lm -o $@
+	$(LINK_MODULE) $^ $(UV_LIBS) -lm
 
+# -E exports Lua's API, which every C module takes from the executable.
 $(BUILD)/bin/evhost: $(call objects,$(HOST) $(LOOP))
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E $^ -Wl,--whole-archive -l:liblua5.4.a -Wl,--no-whole-archive -luv -lm -o $@
+	$(LINK) -Wl,-E $^ $(HOST_LIBS)
 
 $(BUILD)/evhost: $(BUILD)/bin/evhost
-	ln -sf bin/evhost $@
+	@ln -sf bin/evhost $@
 
 $(LDIR)/evhost:
 	@mkdir -p $(@D)
-	ln -sfn $(CURDIR)/bindings/evhost $@
+	@ln -sfnr bindings/evhost $@
 
 define module
 $(CDIR)/evhost/$(1).so: MODULE_CFLAGS = $($(1)_CFLAGS)
 $(CDIR)/evhost/$(1).so: $(call objects,$(wildcard bindings/lua/$(1)/*.c) $($(1)_CORE))
-	@mkdir -p $$(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete $$^ $($(1)_LIBS) -o $$@
+	$$(LINK_MODULE) $$^ $($(1)_LIBS)
 endef
-$(foreach name,$(MODULES),$(eval $(call module,$(name))))
+$(foreach name,$(BUILT_MODULES),$(eval $(call module,$(name))))
 
-# SPEC=spec/timer_spec.lua runs one file.
-spec: all
-	EVHOST=$(abspath $(BUILD))/evhost LUA_PATH_5_4='$(abspath $(LDIR))/?.lua;;' \
-	  LUA_CPATH_5_4='$(abspath $(CDIR))/?.so;;' lua5.4 /usr/bin/busted $(SPEC)
+# Installs what is missing, builds, and runs a short example that ends by itself.
+demo:
+	@tools/install-packages build
+	+@$(SUBMAKE) all
+	$(BUILD)/evhost scripts/demo.lua
 
+clean:
+	rm -rf $(BUILD) $(wildcard build-*/)
+
+include mk/install.mk mk/test.mk mk/lint.mk
+-include fuzz/fuzz.mk bench/bench.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
-.PHONY: all spec
+
+FORCE:
+.PHONY: all demo clean FORCE
+.DELETE_ON_ERROR:

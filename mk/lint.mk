@@ -1,0 +1,46 @@
+# `make lint` and `make format` take every file of the project, or only those in FILES.
+FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
+LINT_UNITS = $(filter %.c %.cc,$(FILES))
+LINT_C = $(filter %.c %.cc %.h,$(FILES))
+LINT_LUA = $(filter %.lua %.rockspec,$(FILES))
+LINT_TYPED = $(filter bindings/% types/% scripts/%,$(LINT_LUA))
+LINT_SHELL = $(filter-out %.lua %.supp,$(filter tools/% .ci/%,$(FILES)))
+LINT_FLAGS = $(if $(filter %.cc,$<),-std=c++17,-std=c11) $(COMMON) \
+  $(patsubst -I%,-isystem %,$(foreach name,$(MODULES),$($(name)_CFLAGS)))
+
+lint format: export PATH := $(TOOLS)/lint/bin:$(PATH)
+
+# Installs StyLua and lua-language-server. `tools/install-packages lint` installs the other linters.
+lint-tools:
+	micromamba create --quiet --yes --prefix "$(TOOLS)/lint" --channel conda-forge \
+	  'lua-language-server=3.17'
+	npm install --silent --global --prefix "$(TOOLS)/lint" @johnnymorganz/stylua-bin@2.5.2
+
+format:
+	$(if $(LINT_C),@clang-format -i $(LINT_C))
+	$(if $(LINT_LUA),@stylua $(LINT_LUA))
+
+lint:
+	@command -v stylua lua-language-server >/dev/null || { echo 'Run `make lint-tools` first.' >&2; exit 1; }
+	+@$(SUBMAKE) --silent --keep-going --output-sync lint-types lint-format lint-lua lint-shell \
+	  $(LINT_UNITS:%=lint-unit/%)
+
+lint-format:
+	$(if $(LINT_C),clang-format --dry-run --Werror $(LINT_C))
+	$(if $(LINT_LUA),stylua --check $(LINT_LUA))
+
+lint-lua:
+	$(if $(LINT_LUA),luacheck --quiet --formatter plain --codes $(LINT_LUA))
+
+lint-types:
+	$(if $(LINT_TYPED),lua5.4 tools/check-types.lua $(LINT_TYPED))
+
+lint-shell:
+	$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+# Some warnings come only from the optimizer, so this is a real compilation.
+lint-unit/%: %
+	$(CC) $(LINT_FLAGS) -O2 -Werror -c $< -o /dev/null
+	clang-tidy --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics
+
+.PHONY: lint-tools format lint lint-format lint-lua lint-types lint-shell

@@ -1,0 +1,49 @@
+# spec/NAME.c is a test of the C core. It becomes $(BUILD)/spec/NAME, which a spec runs.
+SPEC_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard spec/*.c))
+
+$(SPEC_PROGRAMS): $(BUILD)/%: $(call objects,%.c $(filter bindings/core/%,$(LOOP)))
+	$(LINK) $^ $(UV_LIBS) -lm
+
+# Specs find this build's plain interpreter as lua5.4 on their PATH. A sanitized module needs the
+# sanitizer's runtime loaded first; LD_PRELOAD would load it into every program that a spec starts.
+LUA ?= $(shell command -v lua5.4)
+$(BUILD)/spec/bin/lua5.4: $(BUILD)/flags
+	@mkdir -p $(@D) && rm -f $@
+ifdef SANITIZE
+	@patchelf --add-needed "$$($(CC) -print-file-name=libasan.so)" --output $@ "$(LUA)"
+	@chmod +x $@
+else
+	@ln -s "$(LUA)" $@
+endif
+
+testable: all $(SPEC_PROGRAMS) $(BUILD)/spec/bin/lua5.4
+
+# Runs busted directly: `make spec SPEC=spec/timer_spec.lua`. SPEC can hold busted's options too.
+spec: testable
+	@tools/with-build $(BUILD) lua5.4 "$$(command -v busted)" --ignore-lua $(SPEC)
+
+# The whole suite, or the files in SPEC, JOBS files at a time. It installs nothing.
+check: testable
+	@JOBS=$(JOBS) tools/with-build $(BUILD) tools/run-specs $(SPEC)
+
+# Installs what is missing, then runs the suite.
+test:
+	@tools/install-packages build test
+	+@$(SUBMAKE) check
+
+# The suite under ASan, UBSan and the leak checker. `make spec SANITIZE=1 BUILD=build-sanitize` is
+# the same build for one spec.
+sanitize:
+	+@$(SUBMAKE) check SANITIZE=1 BUILD=build-sanitize CFLAGS='-O1 -g'
+
+# The suite on the newest libuv and Lua 5.4 of conda-forge. busted still comes from the system.
+CURRENT = $(TOOLS)/current
+test-current:
+	micromamba create --quiet --yes --prefix "$(CURRENT)" --channel conda-forge libuv 'lua=5.4'
+	+@PKG_CONFIG_PATH="$(CURRENT)/lib/pkgconfig" \
+	  LUA_PATH_5_4="$$(lua5.4 -e 'print(package.path)')" \
+	  LUA_CPATH_5_4="$$(lua5.4 -e 'print(package.cpath)')" \
+	  $(SUBMAKE) check BUILD=build-current LUA_PACKAGE=lua LUA="$(CURRENT)/bin/lua" \
+	  LDFLAGS="-Wl,-rpath,$(CURRENT)/lib"
+
+.PHONY: testable spec check test sanitize test-current
