@@ -8,6 +8,11 @@ include mk/config.mk
 # Separately loaded modules: evhost.NAME is bindings/lua/NAME/*.c, NAME_CORE and NAME_LIBS.
 MODULES =
 
+MODULES += schedule
+schedule_CORE = $(addprefix bindings/core/,cron_match.c cron_parse.c datetime.c scanner.c zone.c \
+  zone_data.cc zone_name.c)
+schedule_LIBS = -lcctz -lstdc++
+
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))
