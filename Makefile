@@ -13,6 +13,9 @@ schedule_CORE = $(addprefix bindings/core/,cron_match.c cron_parse.c datetime.c 
   zone_data.cc zone_name.c)
 schedule_LIBS = -lcctz -lstdc++
 
+MODULES += json
+json_LIBS = -ljansson
+
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))

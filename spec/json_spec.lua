@@ -1,0 +1,132 @@
+local json = require "evhost.json"
+
+local REPLACE = { invalid_utf8 = "replace" }
+
+local function assert_raises(message, fn, ...)
+  local ok, problem = pcall(fn, ...)
+  assert.is_false(ok)
+  assert.matches(message, problem, 1, true)
+end
+
+local function nested(depth)
+  return ("["):rep(depth) .. ("]"):rep(depth)
+end
+
+describe("json", function()
+  for _, text in ipairs {
+    "null",
+    "false",
+    "[]",
+    "{}",
+    '{"a":[],"b":{},"c":[null,[],1],"d":null}',
+    "[9223372036854775807,-9223372036854775808,9007199254740993,1,1.0,-0.0]",
+    "[19.99,0.30000000000000004,-0.1,1e300,1700000000.123,1000000000000002.0]",
+    '["é😀\\n\\"\\\\\\u0000","\\" 0.10000000000000001",0.1]',
+  } do
+    it("keeps " .. text .. " through a round trip", function()
+      assert.equal(text, (json.encode(json.decode(text)):gsub("e%+", "e")))
+    end)
+  end
+
+  it("keeps every float exactly", function()
+    math.randomseed(1)
+    for _ = 1, 5000 do
+      local value = string.unpack("d", string.pack("j", math.random(0)))
+      if value == value and math.abs(value) ~= math.huge then
+        assert(json.decode(json.encode(value)) == value, ("%a"):format(value))
+      end
+    end
+  end)
+
+  it("decodes to plain values", function()
+    local value = json.decode '\u{FEFF} {"n": 3, "x": 3.0, "list": [null, "\\ud83d\\ude00"]}\r\n'
+    assert.same({ n = 3, x = 3, list = { json.null, "😀" } }, value)
+    assert.same({ "integer", "float" }, { math.type(value.n), math.type(value.x) })
+  end)
+
+  it("writes an empty table as an object unless it is marked", function()
+    local emptied = json.decode "[1]"
+    table.remove(emptied)
+    assert.equal("[{},[],[],[2]]", json.encode { {}, json.array(), emptied, json.array { 2 } })
+    assert_raises("already has a metatable", json.array, setmetatable({}, {}))
+  end)
+
+  it("knows arrays decoded before the module was loaded again", function()
+    local array = json.decode "[]"
+    package.loaded["evhost.json"] = nil
+    assert.equal("[]", require("evhost.json").encode(array))
+  end)
+
+  it("indents on request", function()
+    assert.equal('{\n  "a": [\n    0.1\n  ]\n}', json.encode({ a = { 0.1 } }, { indent = 2 }))
+  end)
+
+  it("writes a shared table twice", function()
+    local shared = { 1 }
+    assert.equal("[[1],[1]]", json.encode { shared, shared })
+  end)
+
+  local cycle = { jobs = { {} } }
+  cycle.jobs[1].all = cycle.jobs
+  for message, value in pairs {
+    ["value.jobs[1].all is a cycle: it leads back to value.jobs"] = cycle,
+    ["value.a[2] is NaN"] = { a = { 1, 0 / 0 } },
+    ["value is infinite"] = -math.huge,
+    ["value.run is a function"] = { run = print },
+    ["value[1] is a userdata"] = { io.stdout },
+    ["value.list is a sparse array: index 2 is nil"] = { list = { 1, nil, 3 } },
+    ["value is a sparse array: index 1 is nil"] = { [math.maxinteger] = 1 },
+    ["value[1] is a mixed table"] = { { 1, n = 1 } },
+    ["value is a mixed table"] = json.array { n = 1 },
+    ["nor an index from 1 (0)"] = { [0] = 1 },
+    ["nor an index from 1 (boolean)"] = { [true] = 1 },
+    ["value.out is not UTF-8 at byte 4"] = { out = "caf\xe9" },
+    ["value has a key that is not UTF-8 at byte 1"] = { ["\xff"] = 1 },
+    ["value has a key with a zero byte"] = { ["a\0b"] = 1 },
+    ["value.a?b is a thread"] = { ["a\nb"] = coroutine.create(print) },
+  } do
+    it("says: " .. message, function()
+      assert_raises(message, json.encode, value)
+    end)
+  end
+
+  it("has one limit on depth in both directions", function()
+    local deepest = json.decode(nested(2048))
+    assert.equal(nested(2048), json.encode(deepest))
+    assert_raises("[1]... is nested over 2048 levels deep", json.encode, { deepest })
+    assert_raises("maximum parsing depth", json.decode, nested(1000000))
+  end)
+
+  it("replaces bad UTF-8 on request", function()
+    for bad, marks in pairs {
+      ["\xe9"] = 1,
+      ["\xf0\x9f\x98"] = 1,
+      ["\xc0\x80"] = 2,
+      ["\xe0\x80\x80"] = 3,
+      ["\xed\xa0\x80"] = 3,
+      ["\xf4\x90\x80\x80"] = 4,
+    } do
+      local text, fixed = "é" .. bad, "é" .. ("\u{FFFD}"):rep(marks)
+      assert.same({ [fixed] = fixed }, json.decode(json.encode({ [text] = text }, REPLACE)))
+      assert.equal(fixed, json.decode('"' .. text .. '"', REPLACE))
+      assert_raises("not UTF-8", json.decode, '"' .. text .. '"')
+    end
+    assert_raises("two keys", json.encode, { ["\xfe"] = 1, ["\xff"] = 2 }, REPLACE)
+  end)
+
+  it("says where text stops being JSON", function()
+    assert_raises("line 2, column 6", json.decode, '{\n"a": 1')
+    assert_raises("end of file", json.decode, "")
+    assert_raises("end of file expected", json.decode, "1 2")
+    assert_raises("too big integer", json.decode, "9223372036854775808")
+    assert_raises("near '?'", json.decode, "\27[2J")
+  end)
+
+  it("checks its arguments", function()
+    assert_raises("did you mean 'invalid_utf8'?", json.encode, 1, { invalid_utf = "replace" })
+    assert_raises('"error" or "replace"', json.encode, 1, { invalid_utf8 = "drop" })
+    assert_raises("from 0 to 31", json.encode, 1, { indent = 1.5 })
+    assert_raises("unknown option 'indent'", json.decode, "1", { indent = 2 })
+    assert_raises("string expected, got nil", json.decode, nil)
+  end)
+end)
