@@ -119,9 +119,15 @@ static int64_t first_owed(const struct cron *cron, const struct zone_span *span,
 }
 
 int64_t cron_next(const struct cron *cron, struct zone *zone, int64_t after) {
+  int64_t searched = INT64_MAX, match = 0; // nothing in [searched, match) matches
   for (int64_t time = after + 1; time <= CALENDAR_LAST;) {
     struct zone_span span = zone_span_at(zone, time);
-    int64_t due = later(time, first_local(cron, first_owed(cron, &span, time)) - span.offset);
+    int64_t owed = first_owed(cron, &span, time);
+    if (owed < searched || owed > match) {
+      searched = owed;
+      match = first_local(cron, owed);
+    }
+    int64_t due = later(time, match - span.offset);
     if (due < span.end) return due <= CALENDAR_LAST ? due : CRON_NEVER;
     time = span.end;
   }

@@ -22,7 +22,8 @@ struct zone_span zone_span_at(struct zone *zone, int64_t time) {
 
   int64_t beyond = time - zone->spans[zone->count - 1].start;
   int64_t shift = zone->cyclic && beyond >= 0 ? (beyond / CYCLE + 1) * CYCLE : 0;
-  zone->recent = search(zone, time - shift);
+  bool walking = time == span.end && shift == 0;
+  zone->recent = walking ? zone->recent + 1 : search(zone, time - shift);
   span = zone->spans[zone->recent];
   return (struct zone_span){span.start + shift, span.end + shift, span.offset, span.unseen + shift};
 }
