@@ -16,6 +16,8 @@ schedule_LIBS = -lcctz -lstdc++
 MODULES += json
 json_LIBS = -ljansson
 
+MODULES += account
+
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))

@@ -1,0 +1,102 @@
+-- ev.crontab: declares the entries of a crontab file as jobs.
+local account = require "evhost.account"
+local definitions = require "evhost.crontab.definitions"
+local ev = require "evhost"
+local log = require "evhost.log"
+local options = require "evhost.options"
+
+local LARGEST_FILE = 64 << 20
+local DIALECTS = { user = true, system = true, supercronic = true }
+
+-- All but the dialect are fields of every job.
+local OPTIONS = {
+  dialect = "string",
+  tz = "string",
+  timeout = "number|string",
+  retry = "number|table",
+  overlap = "string",
+  jitter = "number|string",
+  keep = "number",
+  on_success = "function",
+  on_failure = "function",
+}
+
+---@param path string
+---@return string? text
+---@return string? problem
+local function read_file(path)
+  local file <close>, unopened = io.open(path, "rb")
+  if not file then
+    return nil, unopened
+  end
+  local parts, size = {}, 0
+  repeat
+    local part, unread = file:read(1 << 16)
+    size = size + #(part or "")
+    if unread or size > LARGEST_FILE then
+      return nil, ("%s: %s"):format(path, unread or "larger than 64 MiB")
+    end
+    parts[#parts + 1] = part
+  until not part
+  return table.concat(parts)
+end
+
+---@param path string
+---@param remark evhost.CrontabRemark
+---@return string
+local function located(path, remark)
+  return ("%s:%d: %s"):format(path, remark.line, remark.message)
+end
+
+---Declares a job for each entry. If any line is bad it declares none, and raises with them all.
+---@param path string
+---@param given? evhost.CrontabOptions
+---@return table[] jobs in the order of their lines
+local function crontab(path, given)
+  if type(path) ~= "string" then
+    error("ev.crontab: path must be a string, got " .. type(path), 2)
+  end
+  given = given or {}
+  options.check("ev.crontab", given, OPTIONS)
+  local dialect = given.dialect or "user"
+  if not DIALECTS[dialect] then
+    local hint = options.suggest(dialect, DIALECTS)
+    error(("ev.crontab: unknown dialect '%s' (%s)"):format(dialect, hint), 2)
+  end
+  local text, unreadable = read_file(path)
+  if not text then
+    error("cannot read crontab " .. unreadable, 2)
+  end
+
+  local any_user = account.uid() == 0 or ev.mode == "next" -- which runs nothing
+  local found, problems, warnings = definitions.read(text, dialect, any_user)
+  if problems[1] then
+    local lines = {}
+    for i, problem in ipairs(problems) do
+      lines[i] = located(path, problem)
+    end
+    error(table.concat(lines, "\n"), 0)
+  end
+  for _, warning in ipairs(warnings) do
+    log.warn(located(path, warning))
+  end
+  if not found[1] then
+    log.warn(path .. ": the crontab has no entries")
+  end
+
+  local jobs = {}
+  for i, definition in ipairs(found) do
+    local job = definition.job
+    for name, value in pairs(given) do
+      job[name] = job[name] or name ~= "dialect" and value or nil
+    end
+    local declared, result = pcall(ev.job, job)
+    if not declared then
+      error(located(path, { line = definition.line, message = tostring(result) }), 0)
+    end
+    jobs[i] = result
+  end
+  return jobs
+end
+
+return { crontab = crontab }

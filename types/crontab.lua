@@ -1,0 +1,13 @@
+---@meta
+
+---All but `dialect` are given to every job, as for `ev.job`.
+---@class evhost.CrontabOptions
+---@field dialect? evhost.CrontabDialect "user" by default
+---@field tz? string for entries with no CRON_TZ above them
+---@field timeout? number|string
+---@field retry? integer|table
+---@field overlap? "skip"|"queue"|"allow"|"replace"
+---@field jitter? number|string
+---@field keep? integer
+---@field on_success? fun(run: table)
+---@field on_failure? fun(run: table)
