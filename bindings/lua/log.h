@@ -1,0 +1,6 @@
+// The module evhost.log.
+#pragma once
+
+#include <lua.h>
+
+int log_open(lua_State *L);

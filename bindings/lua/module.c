@@ -1,0 +1,150 @@
+#include "lua/module.h"
+
+#include <string.h>
+
+#include "lua/arguments.h"
+#include "lua/channel.h"
+#include "lua/defer.h"
+#include "lua/dispatch.h"
+#include "lua/group.h"
+#include "lua/handle.h"
+#include "lua/log.h"
+#include "lua/scope.h"
+#include "lua/semaphore.h"
+#include "lua/shutdown.h"
+#include "lua/signal.h"
+#include "lua/stats.h"
+#include "lua/stream.h"
+#include "lua/timer.h"
+#include "lua/virtual_clock.h"
+#include "lua/watch.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+// Fields of `ev` that are written in Lua. Each module is loaded when its field is first used.
+static const struct {
+  const char *field, *module;
+} LAZY_FIELDS[] = {
+    {"job", "evhost.jobs"},        //
+    {"jobs", "evhost.jobs"},       //
+    {"on_job", "evhost.jobs"},     //
+    {"store", "evhost.jobs"},      //
+    {"configure", "evhost.jobs"},  //
+    {"crontab", "evhost.crontab"}, //
+};
+
+static const HandleClass *const CLASSES[] = {
+    &TIMER_CLASS,   &WATCHER_CLASS,   &SIGNAL_CLASS, &TASK_CLASS,   &GROUP_CLASS,
+    &CHANNEL_CLASS, &SEMAPHORE_CLASS, &GUARD_CLASS,  &STREAM_CLASS,
+};
+
+static const luaL_Reg *const FUNCTIONS[] = {
+    CLOCK_FUNCTIONS,    TIMER_FUNCTIONS,    DEFER_FUNCTIONS,   WATCH_FUNCTIONS,     SIGNAL_FUNCTIONS,
+    DISPATCH_FUNCTIONS, SHUTDOWN_FUNCTIONS, ERROR_FUNCTIONS,   STATS_FUNCTIONS,     TASK_FUNCTIONS,
+    SCOPE_FUNCTIONS,    STREAM_FUNCTIONS,   CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS,
+};
+
+static const luaL_Reg HELPERS[] = {
+    {"duration", arguments_duration}, {"hide", handle_hide}, {NULL, NULL}};
+
+static const luaL_Reg *const INTERNALS[] = {
+    HELPERS, CLOCK_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
+};
+
+static const char PUBLIC_KEY[] = "evhost.public";
+static const char INTERNAL_KEY[] = "evhost.internal";
+
+static bool push_lazy_field(lua_State *L, const char *field) {
+  if (strcmp(field, "stdin") == 0) {
+    loop_push_function(L, loop_of(L), stream_from_fd);
+    lua_pushinteger(L, 0);
+    lua_call(L, 1, 2);
+    if (lua_isnil(L, -2)) luaL_error(L, "cannot open standard input: %s", lua_tostring(L, -1));
+    lua_pop(L, 1);
+    return true;
+  }
+  for (size_t i = 0; i < COUNT(LAZY_FIELDS); i++) {
+    if (strcmp(field, LAZY_FIELDS[i].field) != 0) continue;
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_pushstring(L, LAZY_FIELDS[i].module);
+    lua_call(L, 1, 1);
+    lua_getfield(L, -1, field);
+    return true;
+  }
+  return false;
+}
+
+static int l_index(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  if (lua_type(L, 2) != LUA_TSTRING || !push_lazy_field(L, lua_tostring(L, 2))) return 0;
+  lua_pushvalue(L, 2);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, 1);
+  return 1;
+}
+
+static void push_public(lua_State *L, Loop *loop) {
+  lua_createtable(L, 0, 64);
+  for (size_t i = 0; i < COUNT(FUNCTIONS); i++)
+    loop_set_functions(L, loop, FUNCTIONS[i]);
+  lua_pushliteral(L, "script");
+  lua_setfield(L, -2, "mode");
+  lua_pushliteral(L, EVHOST_VERSION);
+  lua_setfield(L, -2, "version");
+  lua_createtable(L, 0, 1);
+  lua_pushlightuserdata(L, loop);
+  lua_getglobal(L, "require");
+  lua_pushcclosure(L, l_index, 2);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, -2);
+}
+
+static void push_internal(lua_State *L, Loop *loop) {
+  lua_createtable(L, 0, 32);
+  for (size_t i = 0; i < COUNT(INTERNALS); i++)
+    loop_set_functions(L, loop, INTERNALS[i]);
+  lua_newtable(L);
+  lua_setfield(L, -2, "settings");
+}
+
+// So that the host, which has these linked in, never loads a second copy.
+static void preload(lua_State *L) {
+  static const luaL_Reg OPENERS[] = {{"evhost", luaopen_evhost},
+                                     {"evhost.internal", luaopen_evhost_internal},
+                                     {"evhost.log", luaopen_evhost_log},
+                                     {NULL, NULL}};
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+  luaL_setfuncs(L, OPENERS, 0);
+  lua_pop(L, 1);
+}
+
+// busted clears package.loaded between files, so the tables are kept in the registry.
+static int push_module(lua_State *L, const char *key) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, key) != LUA_TNIL) return 1;
+  luaL_checkversion(L);
+  Loop *loop = loop_open(L);
+  errors_open(L, loop);
+  for (size_t i = 0; i < COUNT(CLASSES); i++)
+    handle_define(L, loop, CLASSES[i]);
+  push_public(L, loop);
+  push_internal(L, loop);
+  group_set_functions(L, loop, lua_gettop(L) - 1, lua_gettop(L));
+  lua_setfield(L, LUA_REGISTRYINDEX, INTERNAL_KEY);
+  lua_setfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
+  signal_catch_broken_pipes(loop);
+  preload(L);
+  lua_getfield(L, LUA_REGISTRYINDEX, key);
+  return 1;
+}
+
+int luaopen_evhost(lua_State *L) {
+  return push_module(L, PUBLIC_KEY);
+}
+
+int luaopen_evhost_internal(lua_State *L) {
+  return push_module(L, INTERNAL_KEY);
+}
+
+int luaopen_evhost_log(lua_State *L) {
+  return log_open(L);
+}

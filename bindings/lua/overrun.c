@@ -1,0 +1,109 @@
+#include "lua/overrun.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/log_line.h"
+#include "lua/group.h"
+
+// The kernel timer is set this much late, and so need not be moved at every turn. It is also how
+// long clean-up code may run at a stretch once its run's time is up.
+#define SLACK (100 * MILLISECOND)
+
+static void ring_by(Loop *loop, Nanos deadline) {
+  if (deadline < loop->overrun.alarm.deadline) alarm_set(&loop->overrun.alarm, deadline);
+}
+
+static void warn(lua_State *L, Nanos held) {
+  lua_Debug place = {.currentline = -1};
+  for (int level = 0; place.currentline < 0 && lua_getstack(L, level, &place); level++)
+    lua_getinfo(L, "Sl", &place);
+  char message[LUA_IDSIZE + 128];
+  (void)snprintf(message, sizeof message,
+                 "%s:%d: this code has held the loop for %.1f s; nothing else runs until it waits",
+                 place.short_src, place.currentline, nanos_to_seconds(held));
+  log_event("warn", message, NULL);
+}
+
+static void stop(lua_State *L, Loop *loop, const lua_Debug *event) {
+  Fiber *fiber = loop->current;
+  if (fiber->owner) group_time_out(loop, fiber->owner);
+  if (event->event != LUA_HOOKCOUNT) return; // only that kind of hook may yield
+  if (L == fiber->thread && lua_isyieldable(L)) {
+    fiber->is_abandoned = true;
+    fiber->swallowed = 0;
+    lua_yield(L, 0); // unlike an error, no pcall can swallow this
+    return;
+  }
+  if (L == loop->overrun.closing) loop->overrun.stop_at = clock_now() + SLACK;
+  slot_push(loop, SLOT_CANCELLED, L);
+  lua_error(L);
+}
+
+static void hook(lua_State *L, lua_Debug *event) {
+  Loop *loop = loop_find(L);
+  Nanos now = clock_now();
+  if (now >= loop->overrun.warn_at && !loop->is_run_disabled) {
+    warn(L, now - loop->overrun.warn_at + SECOND);
+    loop->overrun.warn_at = NEVER;
+  }
+  if (now >= loop->overrun.stop_at) {
+    stop(L, loop, event);
+    return;
+  }
+  lua_sethook(L, loop->overrun.displaced_hook, loop->overrun.displaced_mask,
+              loop->overrun.displaced_count);
+  ring_by(loop, loop->overrun.stop_at);
+  if (now < loop->overrun.warn_at) ring_by(loop, loop->overrun.warn_at);
+}
+
+// The return hook catches a blocking call that is the last thing its callback does.
+static void ring(Alarm *alarm) {
+  Loop *loop = CONTAINER(alarm, Loop, overrun.alarm);
+  lua_State *thread = loop->current->thread ? loop->current->thread : loop->overrun.closing;
+  if (!thread || lua_gethook(thread) == hook) return;
+  loop->overrun.displaced_hook = lua_gethook(thread);
+  loop->overrun.displaced_mask = lua_gethookmask(thread);
+  loop->overrun.displaced_count = lua_gethookcount(thread);
+  lua_sethook(thread, hook, LUA_MASKCOUNT | LUA_MASKRET, 1);
+}
+
+void overrun_open(lua_State *L, Loop *loop) {
+  int error = alarm_open(&loop->overrun.alarm, ring);
+  if (error) luaL_error(L, "cannot create a timer: %s", strerror(error));
+}
+
+void overrun_after_poll(Loop *loop) {
+  if (!loop->is_hosted) return;
+  Nanos now = loop->turn_began;
+  loop->overrun.is_mostly_idle = now - loop->overrun.last_turn > 10 * MILLISECOND;
+  loop->overrun.last_turn = now;
+  loop->overrun.warn_at = now + SECOND;
+  Nanos rings_at = loop->overrun.alarm.deadline;
+  if (rings_at < now + SECOND || rings_at == NEVER)
+    alarm_set(&loop->overrun.alarm, now + SECOND + SLACK);
+}
+
+// A busy loop leaves the timer on, and is woken by it once if it then falls idle.
+void overrun_before_sleep(Loop *loop, Nanos wakes_at) {
+  if (loop->overrun.is_mostly_idle && wakes_at > loop->overrun.alarm.deadline)
+    alarm_set(&loop->overrun.alarm, NEVER);
+}
+
+void overrun_watch(Loop *loop, const Group *owner) {
+  if (owner->stop_at == NEVER) return;
+  Nanos now = loop_now(loop);
+  Nanos left = owner->stop_at > now + SLACK ? owner->stop_at - now : SLACK;
+  loop->overrun.stop_at = nanos_add(loop->is_virtual ? clock_now() : now, left);
+  ring_by(loop, loop->overrun.stop_at);
+}
+
+void overrun_close_thread(Loop *loop, lua_State *thread) {
+  lua_sethook(thread, NULL, 0, 0);
+  loop->overrun.closing = thread;
+  loop->overrun.stop_at = clock_now() + SECOND;
+  ring_by(loop, loop->overrun.stop_at);
+  lua_resetthread(thread);
+  loop->overrun.closing = NULL;
+  loop->overrun.stop_at = NEVER;
+}

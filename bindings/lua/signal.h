@@ -1,0 +1,13 @@
+// ev.signal, ev.kill and ev.pid.
+#pragma once
+
+#include "lua/state.h"
+
+extern const HandleClass SIGNAL_CLASS;
+extern const luaL_Reg SIGNAL_FUNCTIONS[];
+
+// Keeps a write to a closed pipe from ending the process.
+void signal_catch_broken_pipes(const Loop *loop);
+
+// Tells one listener of one collected signal. False when none is left.
+bool signal_tell_next(Loop *loop);

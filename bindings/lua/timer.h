@@ -1,0 +1,10 @@
+// ev.after and ev.every.
+#pragma once
+
+#include "lua/state.h"
+
+extern const HandleClass TIMER_CLASS;
+extern const luaL_Reg TIMER_FUNCTIONS[];
+
+// Runs the callback of a timer that the queue has given up.
+void timer_fire(Loop *loop, TimerNode *node);

@@ -1,0 +1,113 @@
+// The evhost executable: runs the script or a command, then the loop, then the shutdown.
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <lualib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lua/dispatch.h"
+#include "lua/errors.h"
+#include "lua/module.h"
+#include "lua/overrun.h"
+#include "lua/shutdown.h"
+#include "memory.h"
+#include "script.h"
+#include "stop_signals.h"
+
+// A closed standard fd would be taken by the next file, which logs would then be written into.
+static void fill_standard_fds(void) {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    if (fcntl(fd, F_GETFD) < 0) (void)!open("/dev/null", O_RDWR);
+}
+
+// No option or command looks like this, so the usual start needs no parser.
+static bool is_plain_script(const char *word) {
+  return word && word[0] != '-' && strpbrk(word, "./");
+}
+
+static int run_plain_script(lua_State *L, int word_count) {
+  lua_pushcfunction(L, script_load);
+  lua_rawgeti(L, 1, 1);
+  lua_pushvalue(L, 1);
+  lua_pushinteger(L, 1);
+  lua_call(L, 3, 2);
+  if (lua_isnil(L, -2)) {
+    (void)fprintf(stderr, "evhost: %s\n", lua_tostring(L, -1));
+    shutdown_begin(loop_find(L), EXIT_FAILURE);
+    return 0;
+  }
+  lua_pop(L, 1);
+  luaL_checkstack(L, word_count, "too many arguments");
+  for (int i = 2; i < word_count; i++)
+    lua_rawgeti(L, 1, i);
+  lua_call(L, word_count - 2, 0);
+  return 0;
+}
+
+// Takes the command line, as a table from 0.
+static int run_command_line(lua_State *L) {
+  lua_rawgeti(L, 1, 1);
+  if (is_plain_script(lua_tostring(L, -1))) return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "evhost.cli");
+  lua_call(L, 1, 1);
+  lua_pushvalue(L, 1);
+  lua_pushcfunction(L, script_load);
+  lua_call(L, 2, 0);
+  return 0;
+}
+
+// Calls the function below its arguments. An error in it is an uncaught error.
+static void call_as_script(lua_State *L, Loop *loop, int argument_count) {
+  int handler = lua_gettop(L) - argument_count;
+  lua_pushcfunction(L, errors_trace);
+  lua_insert(L, handler);
+  if (lua_pcall(L, argument_count, 0, handler) != LUA_OK && !errors_is_cancellation(L, loop, -1)) {
+    errors_push_traceback(L, loop, &loop->root.traceback);
+    errors_fail(L, loop);
+  }
+  lua_settop(L, handler - 1);
+}
+
+static int host(lua_State *L) {
+  char **words = lua_touserdata(L, 1);
+  luaL_openlibs(L);
+  luaL_requiref(L, "evhost", luaopen_evhost, 0);
+  Loop *loop = loop_find(L);
+  loop->is_hosted = true;
+  script_use_own_modules(L);
+  stop_signals_install(L, loop);
+  overrun_open(L, loop);
+  overrun_after_poll(loop);
+
+  lua_pushcfunction(L, run_command_line);
+  lua_newtable(L);
+  for (int i = 0; words[i]; i++) {
+    lua_pushstring(L, words[i]);
+    lua_rawseti(L, -2, i);
+  }
+  call_as_script(L, loop, 1);
+  stop_signals_heed(loop);
+  if (loop->exit_phase == EXIT_NONE) {
+    lua_pushcfunction(L, dispatch_run_to_end);
+    call_as_script(L, loop, 0);
+  }
+  stop_signals_heed(loop);
+  return shutdown_finish(L);
+}
+
+int main(int argc, char **argv) {
+  (void)argc;
+  fill_standard_fds();
+  lua_State *L = memory_new_state();
+  if (L) {
+    lua_pushcfunction(L, host);
+    lua_pushlightuserdata(L, argv);
+    lua_pcall(L, 1, 0, 0); // returns only if the host could not start
+  }
+  (void)fprintf(stderr, "evhost: %s\n", L ? lua_tostring(L, -1) : "not enough memory");
+  if (L) lua_close(L);
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,71 @@
+// The second signal and the watchdog act inside signal handlers, so they work while Lua spins.
+#include "stop_signals.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/signals.h"
+#include "lua/shutdown.h"
+
+#define PATIENCE_AFTER_GRACE (5 * SECOND)
+
+static const Loop *hosted_loop;
+static Alarm watchdog;
+static atomic_int stop_signal_count, unheard_signal;
+static atomic_bool is_stopping;
+
+static bool is_stop_signal(int number) {
+  return number == SIGINT || number == SIGTERM;
+}
+
+static void die(const char *message, int exit_code) {
+  struct pollfd query = {.fd = STDERR_FILENO, .events = POLLOUT};
+  if (poll(&query, 1, 0) > 0) (void)!write(STDERR_FILENO, message, strlen(message));
+  _exit(exit_code);
+}
+
+static void on_watchdog(Alarm *alarm) {
+  (void)alarm;
+  die("evhost: still running 5 s after the grace period; stopping by force\n", EXIT_FAILURE);
+}
+
+static void start_watchdog(void) {
+  if (atomic_exchange(&is_stopping, true)) return;
+  alarm_set(&watchdog, nanos_add(clock_now() + PATIENCE_AFTER_GRACE, hosted_loop->grace));
+}
+
+static void observe(int number) {
+  if (!is_stop_signal(number)) return;
+  if (stop_signal_count++ > 0 && is_stopping)
+    die("evhost: a second signal; stopping by force\n", 128 + number);
+  if (signals_catch_count(number) > 1) return; // the script listens
+  unheard_signal = number;
+  start_watchdog();
+}
+
+static void on_unheard_signal(Loop *loop, int number) {
+  if (is_stop_signal(number)) shutdown_begin(loop, number == SIGINT ? 128 + SIGINT : EXIT_SUCCESS);
+}
+
+void stop_signals_heed(Loop *loop) {
+  on_unheard_signal(loop, unheard_signal);
+}
+
+// A script that has simply run out of work may take its time over its hooks.
+static void on_shutdown(Loop *loop) {
+  if (!loop->has_script_ended) start_watchdog();
+}
+
+void stop_signals_install(lua_State *L, Loop *loop) {
+  hosted_loop = loop;
+  int error = alarm_open(&watchdog, on_watchdog);
+  if (error) luaL_error(L, "cannot create a timer: %s", strerror(error));
+  loop->on_unheard_signal = on_unheard_signal;
+  loop->on_shutdown = on_shutdown;
+  signals_observe(observe);
+  signals_catch(SIGINT);
+  signals_catch(SIGTERM);
+}
