@@ -28,7 +28,8 @@ rock:
 	@mkdir -p $(BUILD)
 	git ls-files -z | tar --null -T - --transform 's,^,evhost-$(VERSION)/,S' \
 	  -czf $(BUILD)/evhost-$(VERSION).tar.gz
-	cd $(BUILD) && luarocks --lua-version=5.4 pack "$(CURDIR)/$(ROCKSPEC)"
+	sed 's|url = "|&file://$(abspath $(BUILD))/|' $(ROCKSPEC) >$(BUILD)/$(ROCKSPEC)
+	cd $(BUILD) && luarocks --lua-version=5.4 pack $(ROCKSPEC)
 
 # Installs in every supported way, and uses each result with its sources gone.
 test-install:
