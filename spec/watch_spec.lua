@@ -8,7 +8,8 @@ local virtual, raised = loop.virtual, loop.raised
 
 local function tcp_pair()
   local server = assert(socket.bind("127.0.0.1", 0))
-  local client = assert(socket.connect(server:getsockname()))
+  local address, port = server:getsockname()
+  local client = assert(socket.connect(address, port))
   local peer = assert(server:accept())
   server:close()
   return client, peer

@@ -138,10 +138,6 @@ static int l_call_in_task(lua_State *L) {
                      wait_in_line(L, fiber, WAIT_FOR_TASK, &task->joiners, join_body));
 }
 
-static void on_timeout(Loop *loop, Deadline *timer) {
-  group_time_out(loop, CONTAINER(timer, Scope, timer)->group);
-}
-
 static int l_contain(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos limit = lua_isnil(L, 1) ? NEVER : check_duration(L, 1, "timeout");
@@ -155,7 +151,7 @@ static int l_contain(lua_State *L) {
   loop_push_function(L, loop, l_call_in_task);
   lua_replace(L, 1);
   Group *group = begin(L, loop, true);
-  deadline_start(loop, &group->scope->timer, limit, on_timeout);
+  scope_set_timeout(loop, group->scope, limit);
   group->stop_at = group->scope->timer.node.deadline;
   return call_body(L, loop);
 }

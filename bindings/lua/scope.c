@@ -25,9 +25,31 @@ static void pop(Loop *loop, Scope *scope) {
   loop->spare_scopes = scope;
 }
 
+static void stop_timing(Loop *loop, Scope *scope) {
+  deadline_stop(&scope->timer);
+  loop->event_sources -= scope->is_timing;
+  scope->is_timing = false;
+}
+
+static void on_timeout(Loop *loop, Deadline *timer) {
+  Scope *scope = CONTAINER(timer, Scope, timer);
+  stop_timing(loop, scope);
+  if (scope->group)
+    group_time_out(loop, scope->group);
+  else
+    scope_cancel(loop, scope);
+}
+
+void scope_set_timeout(Loop *loop, Scope *scope, Nanos delay) {
+  if (delay == NEVER) return;
+  deadline_start(loop, &scope->timer, delay, on_timeout);
+  scope->is_timing = true;
+  loop->event_sources++;
+}
+
 void scope_leave(Loop *loop, Scope *scope) {
   Fiber *fiber = scope->fiber;
-  deadline_stop(&scope->timer);
+  stop_timing(loop, scope);
   pop(loop, scope);
   if (!scope->is_shield && !scope->is_cancelled) return;
   wait_update_cancellation(loop, fiber);
@@ -75,10 +97,6 @@ void scopes_free(Loop *loop) {
   }
 }
 
-static void on_timeout(Loop *loop, Deadline *timer) {
-  scope_cancel(loop, CONTAINER(timer, Scope, timer));
-}
-
 static int timeout_ended(lua_State *L, int status, lua_KContext context) {
   (void)context;
   Loop *loop = loop_of(L);
@@ -102,7 +120,7 @@ static int l_timeout(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos duration = check_duration(L, 1, "timeout");
   check_callback(L, 2);
-  deadline_start(loop, &scope_enter(L, loop)->timer, duration, on_timeout);
+  scope_set_timeout(loop, scope_enter(L, loop), duration);
   lua_pushcfunction(L, errors_trace);
   lua_replace(L, 1);
   return scope_call(L, loop, lua_gettop(L) - 2, 0, timeout_ended);

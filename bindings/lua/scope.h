@@ -8,12 +8,15 @@ struct Scope {
   Fiber *fiber;
   Group *group;
   Deadline timer;
-  bool is_shield, is_cancelled;
+  bool is_shield, is_cancelled, is_timing;
 };
 
 // Scopes are C memory, since a script can empty a waiting fiber's stack with coroutine.close.
 Scope *scope_enter(lua_State *L, Loop *loop);
 void scope_leave(Loop *loop, Scope *scope);
+
+// Cancels the scope after `delay`; a group's counts as timed out.
+void scope_set_timeout(Loop *loop, Scope *scope, Nanos delay);
 void scope_cancel(Loop *loop, Scope *scope);
 
 // True if a scope inside the innermost shield is cancelled, or with no shield, the fiber itself.
