@@ -32,6 +32,7 @@ static bool refill_batch(Loop *loop) {
 
 static void run_from_batch(Loop *loop) {
   Runnable *runnable = CONTAINER(loop->batch.next, Runnable, link);
+  if (runnable->run != fiber_continue) fiber_reserve(loop);
   list_remove(&runnable->link);
   pace_step(&loop->chain);
   runnable->run(loop, runnable);
@@ -60,6 +61,8 @@ static bool fire_timer(Loop *loop) {
 static bool dispatch_event(Loop *loop) {
   if (loop->backlog == BACKLOG_LAST_BATCH) loop->backlog = BACKLOG_NONE; // it was the last anyway
   pace_start(&loop->chain, 1);
+  if (!loop->timers_due && list_is_empty(&loop->fds.ready) && !loop->has_signals_to_tell) return false;
+  fiber_reserve(loop);
   if (loop->has_signals_to_tell && signal_tell_next(loop)) return true;
   if (list_is_empty(&loop->fds.ready)) return fire_timer(loop);
   fd_table_notify_next(&loop->fds);
@@ -156,7 +159,6 @@ static int dispatch(lua_State *L) {
       errors_deliver_failure(loop);
       break;
     }
-    fiber_reserve(loop);
     if (!list_is_empty(&loop->batch) || refill_batch(loop))
       run_from_batch(loop);
     else if (!dispatch_event(loop))
@@ -166,7 +168,7 @@ static int dispatch(lua_State *L) {
 }
 
 void dispatch_until_root_wakes(Loop *loop) {
-  enum { MOST_FAILURES = 1000 };
+  enum { MOST_FAILURES = 5 };
   lua_State *L = loop->dispatcher;
   loop->current = &loop->between;
   loop->must_leave = false;

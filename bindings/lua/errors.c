@@ -64,6 +64,8 @@ void errors_log(lua_State *L) {
 
 void errors_fail(lua_State *L, Loop *loop) {
   if (loop->is_hosted || loop->exit_phase != EXIT_NONE) {
+    free(loop->last_memory);
+    loop->last_memory = NULL;
     errors_log(L);
     shutdown_begin(loop, EXIT_FAILURE);
   } else if (loop->has_failure) {

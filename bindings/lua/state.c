@@ -11,6 +11,8 @@
 #include "lua/scope.h"
 #include "lua/stream.h"
 
+enum { LAST_MEMORY = 2 << 20 };
+
 static const char REGISTRY_KEY[] = "evhost.loop";
 
 void raise_out_of_memory(lua_State *L) {
@@ -62,6 +64,7 @@ static int close_loop(lua_State *L) {
   anchors_free(&loop->anchors);
   if (loop->timers != loop->real_timers) free(loop->timers);
   free(loop->real_timers);
+  free(loop->last_memory);
   return 0;
 }
 
@@ -119,6 +122,7 @@ static int init_uv_side(Loop *loop) {
   if (error) return error;
   loop->has_signals = signals_open(&loop->signal_wake);
   loop->timers = loop->real_timers = calloc(1, sizeof(TimerQueue));
+  loop->last_memory = malloc(LAST_MEMORY);
   if (!loop->timers) return UV_ENOMEM;
   loop->timers->cursor = loop->turn_began = clock_now();
   return 0;

@@ -158,6 +158,7 @@ struct Loop {
   ExitPhase exit_phase;
   int exit_code;
   Nanos grace;
+  void *last_memory; // freed for the shutdown, in case it is memory that has run out
   Anchor running_hook;
   bool has_script_ended;
   void (*on_shutdown)(Loop *loop); // the host's
