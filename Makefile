@@ -18,6 +18,9 @@ json_LIBS = -ljansson
 
 MODULES += account
 
+MODULES += thread sqlite postgres
+sqlite_LIBS = -lsqlite3
+
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))

@@ -15,6 +15,13 @@ local function unwrap(outcome, ...)
   return ...
 end
 
+---@param news "leave_virtual"|"clock_stepped"
+local function tell_jobs(news)
+  if internal.jobs then
+    internal.jobs[news]()
+  end
+end
+
 ---@param time any
 ---@return boolean
 local function is_unix_time(time)
@@ -40,6 +47,7 @@ function testing.run(fn, settings)
   local outer_handler = ev.on_error(nil)
   local _ <close> = setmetatable({}, {
     __close = function()
+      tell_jobs("leave_virtual")
       ev.on_error(outer_handler)
       internal.leave_virtual()
     end,
@@ -56,6 +64,7 @@ function testing.set_time(time)
     error("testing.set_time: time must be a Unix time, got " .. tostring(time), 2)
   end
   internal.set_time(time)
+  tell_jobs("clock_stepped")
 end
 
 return testing

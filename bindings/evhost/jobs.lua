@@ -1,0 +1,240 @@
+-- Scheduled jobs: ev.job, ev.jobs, ev.on_job, ev.store and ev.configure, and below them the entry
+-- points of the commands and of evhost.testing. What each mode does with a job:
+--   "script"         schedules it
+--   "check", "next"  keeps it in the list, and uses state in memory; "check" collects bad ones
+--   any other        runs it only when it is triggered
+local Engine = require "evhost.jobs.engine"
+local Job = require "evhost.jobs.handle"
+local Store = require "evhost.jobs.values"
+local ev = require "evhost"
+local internal = require "evhost.internal"
+local locations = require "evhost.store.location"
+local options = require "evhost.options"
+
+-- busted forgets modules between files, but `ev` keeps its fields, and a process has one engine.
+if internal.jobs then
+  return internal.jobs
+end
+
+local jobs = {}
+internal.jobs = jobs
+
+local SETTINGS = { state = "string", name = "string", lease = "number|string" }
+
+local configured = {}
+local listeners = {}
+
+---@type evhost.jobs.Engine?, evhost.jobs.Engine?
+local real, virtual
+
+---Under `evhost check`, each bad job as "file:line: message". ev.job then raises nothing.
+---@type string[]
+jobs.problems = {}
+
+---@return evhost.store.Location?
+---@return string?
+local function in_memory()
+  return { kind = "memory", target = "", display = "memory", namespace = "" }
+end
+
+---@return evhost.store.Location?
+---@return string?
+local function locate()
+  local settings = internal.settings
+  if ev.mode == "check" or ev.mode == "next" then
+    return in_memory()
+  end
+  local script = settings.script
+  if not settings.hosted and not script then
+    -- The `lua` command puts itself before the script, if there is one.
+    local arguments = rawget(_G, "arg")
+    script = type(arguments) == "table" and arguments[-1] and arguments[0] ~= "-" and arguments[0]
+  end
+  return locations.find {
+    script = script or nil,
+    state = settings.state,
+    name = settings.name,
+    configured = configured,
+  }
+end
+
+---@return evhost.jobs.Engine
+local function engine()
+  if internal.is_virtual() then
+    virtual = virtual or Engine.new(in_memory, listeners)
+    return virtual
+  end
+  real = real or Engine.new(locate, listeners)
+  return real
+end
+
+internal.on_drain(function(grace)
+  if real then
+    real:drain(grace)
+  end
+end)
+
+internal.on_finish(function()
+  if real then
+    real:close()
+  end
+end)
+
+---@param given evhost.JobOptions
+---@param owner evhost.jobs.Engine
+---@return evhost.jobs.Job
+local function define(given, owner)
+  local job = require("evhost.jobs.definition")(given)
+  local namesake = owner.jobs[job.name]
+  if namesake and namesake.condition ~= "cancelled" then
+    error("another job has this name", 0)
+  end
+  job.engine = owner
+  return setmetatable(job, Job)
+end
+
+---What is wrong with a job's options, if anything. It declares nothing.
+---@param given any
+---@return string? problem
+function jobs.problem(given)
+  local defined, problem = pcall(define, given, engine())
+  return not defined and tostring(problem) or nil
+end
+
+---@param given evhost.JobOptions
+---@return evhost.Job
+function jobs.job(given)
+  local owner = engine()
+  local defined, job = pcall(define, given, owner)
+  if not defined then
+    local name = type(given) == "table" and type(given.name) == "string" and given.name
+    local label = name and #name <= 80 and not name:find("%c") and (" '%s'"):format(name) or ""
+    local message = ("ev.job%s: %s"):format(label, job)
+    if ev.mode ~= "check" then
+      error(message, 2)
+    end
+    local caller = debug.getinfo(2, "Sl")
+    local where = caller and caller.currentline > 0 and caller
+    local position = where and ("%s:%d: "):format(where.short_src, where.currentline) or ""
+    table.insert(jobs.problems, position .. message)
+    -- A stand-in, so that the script goes on to its other jobs.
+    job = define({ name = "bad job " .. #jobs.problems, cron = "@reboot", run = error }, owner)
+    job.referenced = false
+    return job
+  end
+  owner.jobs[job.name] = job
+  if ev.mode == "script" or owner.virtual then
+    owner.link:need(1)
+    owner:declare(job, "scheduled")
+  else
+    job.referenced = false
+  end
+  return job
+end
+
+---@return table<string, evhost.Job>
+function jobs.jobs()
+  local by_name = {}
+  for name, job in pairs(engine().jobs) do
+    by_name[name] = job.condition ~= "cancelled" and job or nil
+  end
+  return by_name
+end
+
+---@class evhost.jobs.Listener
+---@field fn? fun(record: evhost.JobRecord)
+---@field virtual boolean
+local Listener = { __name = "evhost.job_listener" }
+Listener.__index = Listener
+
+function Listener:cancel()
+  self.fn = nil
+  for i, listener in ipairs(listeners) do
+    if listener == self then
+      table.remove(listeners, i)
+      return
+    end
+  end
+end
+Listener.__close = Listener.cancel
+
+---@return boolean
+function Listener:active()
+  return self.fn ~= nil
+end
+
+-- A listener never keeps the loop alive.
+function Listener:ref()
+  return self
+end
+Listener.unref = Listener.ref
+
+function Listener:__tostring()
+  return self.fn and "job listener (active)" or "job listener (cancelled)"
+end
+
+---@param fn fun(record: evhost.JobRecord)
+---@return evhost.jobs.Listener
+function jobs.on_job(fn)
+  if type(fn) ~= "function" then
+    error("ev.on_job: expected a function, got " .. type(fn), 2)
+  end
+  table.insert(listeners, setmetatable({ fn = fn, virtual = internal.is_virtual() }, Listener))
+  return listeners[#listeners]
+end
+
+---@param name string
+---@return evhost.Store
+function jobs.store(name)
+  if type(name) ~= "string" or #name > Store.MAX_KEY then
+    error(("ev.store: the name must be a string of up to %d bytes"):format(Store.MAX_KEY), 2)
+  end
+  return setmetatable({ name = name, engine = engine }, Store)
+end
+
+---@param given evhost.Configuration
+function jobs.configure(given)
+  options.check("ev.configure", given, SETTINGS)
+  local lease = given.lease and internal.duration(given.lease)
+  if given.lease and not (lease and lease >= 1 and lease <= 3600) then
+    error("ev.configure: option 'lease' must be a duration from 1s to 1h", 2)
+  elseif internal.is_virtual() then
+    return
+  elseif real and real.link.location then
+    error("ev.configure: the state is already open; configure it before the script first waits", 2)
+  end
+  configured.state = given.state or configured.state
+  configured.name = given.name or configured.name
+  configured.lease = lease or configured.lease
+end
+
+---Waits until the state is open and all jobs declared so far are in it. It returns at once if
+---nothing uses state, and raises if the state cannot be opened.
+function jobs.wait_ready()
+  local owner = engine()
+  if owner.editions > 0 then
+    owner:ask("ready")
+  end
+end
+
+---For evhost.testing: the wall clock has been stepped.
+function jobs.clock_stepped()
+  if virtual and virtual.link.location then
+    virtual.link:call("tick")
+  end
+end
+
+---For evhost.testing: forgets the jobs, listeners and state of the virtual clock.
+function jobs.leave_virtual()
+  for i = #listeners, 1, -1 do
+    if listeners[i].virtual then
+      listeners[i]:cancel()
+    end
+  end
+  if virtual then
+    virtual:abandon()
+    virtual = nil
+  end
+end
+
+return jobs

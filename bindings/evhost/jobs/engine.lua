@@ -1,0 +1,335 @@
+-- The loop's side of scheduling. It decides nothing: the ledger says what to start and what has
+-- ended, and the engine runs the attempts and the hooks.
+local Attempt = require "evhost.jobs.attempt"
+local Link = require "evhost.jobs.link"
+local ev = require "evhost"
+local history = require "evhost.store.history"
+local internal = require "evhost.internal"
+local journal = require "evhost.jobs.journal"
+local log = require "evhost.log"
+local policies = require "evhost.store.policy"
+local runs = require "evhost.jobs.run"
+local thread = require "evhost.thread"
+local timetables = require "evhost.store.timetable"
+
+local seconds = timetables.seconds
+
+-- After the grace, the time that cancelled runs get to unwind; the host's watchdog allows five.
+local UNWIND = 2.5
+
+---@class evhost.jobs.Engine
+---@field link evhost.jobs.Link
+---@field virtual boolean
+---@field jobs table<string, evhost.jobs.Job> cancelled ones too, until their runs have ended
+---@field attempts table<evhost.jobs.Run, evhost.jobs.Attempt>
+---@field running integer
+---@field listeners evhost.jobs.Listener[]
+---@field [string] any
+local Engine = {}
+Engine.__index = Engine
+
+Engine.LEASE_LOST = "its host lost its lease on the state"
+
+---What the ledger tells the engine.
+local events = {}
+
+---@param locate fun(): evhost.store.Location?, string?
+---@param listeners evhost.jobs.Listener[]
+---@return evhost.jobs.Engine
+function Engine.new(locate, listeners)
+  local self = setmetatable({
+    virtual = internal.is_virtual(),
+    listeners = listeners,
+    jobs = {},
+    attempts = {},
+    running = 0,
+    replaceable = setmetatable({}, { __mode = "v" }),
+    hooks = {},
+    waiters = {},
+    tickets = 0,
+    editions = 0,
+  }, Engine)
+  self.link = Link.new(locate, self, events)
+  return self
+end
+
+---@param job evhost.jobs.Job
+---@param mode "scheduled"|"manual"
+function Engine:declare(job, mode)
+  local now, schedule = timetables.microseconds(ev.time()), job.timetable.schedule
+  self.editions = self.editions + 1
+  job.edition = self.editions
+  self.link:call("declare", job.name, schedule, job.policy, mode, job.edition, now)
+end
+
+---A ticket for one answer.
+---@param job? string the name of the job that it triggers
+---@return integer ticket
+---@return evhost.Channel answers
+function Engine:expect(job)
+  if self.failure or self.link.closed then
+    error(self.failure or "the state has been closed", 0)
+  end
+  self.tickets = self.tickets + 1
+  local answers = ev.channel(1)
+  self.waiters[self.tickets] = { answers = answers, job = job }
+  self.link:need(1)
+  return self.tickets, answers
+end
+
+---@param ticket integer
+---@param value any
+function events.answer(self, ticket, value)
+  local waiter = self.waiters[ticket]
+  if waiter then
+    self.waiters[ticket] = nil
+    self.link:need(-1)
+    if value ~= nil then
+      waiter.answers:send(value)
+    end
+    waiter.answers:close()
+  end
+end
+
+---@param answers evhost.Channel
+---@return any
+function Engine:await(answers)
+  local value = answers:recv()
+  if value == nil and self.failure then
+    error(self.failure, 0)
+  end
+  return value
+end
+
+---Asks the ledger something, and waits until the answer has been committed.
+---@param kind "get"|"set"|"history"|"ready"
+---@param ... any
+---@return any
+function Engine:ask(kind, ...)
+  local ticket, answers = self:expect()
+  self.link:call("ask", kind, ticket, ...)
+  return self:await(answers)
+end
+
+function events.start(self, name, serial, due, number, manual, state)
+  local job = self.jobs[name]
+  local attempt = Attempt.start(self, runs.new(job, seconds(due), number, manual, state), serial)
+  if self.interrupting then
+    attempt:stop(self.interrupting)
+  elseif policies.unpack(job.policy).overlap == "replace" then
+    self.replaceable[serial .. " " .. name] = attempt
+  end
+end
+
+function events.stop(self, name, serial, reason)
+  local attempt = self.replaceable[serial .. " " .. name]
+  if attempt then
+    attempt:stop(reason)
+  end
+end
+
+---@param what string
+---@param name string
+---@param hook function
+---@param argument any
+local function call_hook(what, name, hook, argument)
+  local called, problem = pcall(hook, argument)
+  if not called and ev.cancelled(problem) then
+    error(problem, 0)
+  elseif not called then
+    log.error(("%s failed: %s"):format(what, runs.describe(problem)), { job = name })
+  end
+end
+
+---@param record evhost.JobRecord
+---@param ticket integer
+---@param hook? function
+---@param run? evhost.jobs.Run
+function Engine:announce(record, ticket, hook, run)
+  if hook then
+    call_hook(record.status == "ok" and "on_success" or "on_failure", record.job, hook, run)
+  end
+  for _, listener in ipairs(table.move(self.listeners, 1, #self.listeners, 1, {})) do
+    if listener.fn then
+      call_hook("on_job", record.job, listener.fn, record)
+    end
+  end
+  self.hooks[record] = nil
+  events.answer(self, ticket, record)
+end
+
+function events.ended(self, name, ticket, retry_in, previous, state, status, ...)
+  local job, record = self.jobs[name], nil
+  local unstarted = status == "skipped" or status == "missed"
+  local routine = status == "ok" or unstarted
+  if not routine or not self.virtual and journal.has_room(ev.now()) then
+    record = history.record(name, status, ...)
+    journal.ended(job, record, retry_in and retry_in / 1e6 or nil)
+  end
+  local hook = status == "ok" and job.on_success or not routine and job.on_failure or nil
+  if retry_in or not (hook or self.listeners[1] or ticket > 0) then
+    return
+  end
+  record = record or history.record(name, status, ...)
+  local run = hook and runs.new(job, record.due, record.attempt, record.manual, state)
+  if run then
+    run.status, run.previous_status = status, previous ~= "" and previous or nil
+    run.error, run.output = record.error, record.output or ""
+  end
+  self.hooks[record] = ev.spawn(self.announce, self, record, ticket, hook, run)
+end
+
+---Stops a job from keeping the loop alive.
+---@param job evhost.jobs.Job
+---@param condition "done"|"cancelled"
+function Engine:retire(job, condition)
+  if job.condition == "active" and job.referenced then
+    self.link:need(-1)
+  end
+  job.condition = condition
+end
+
+-- `edition` tells a job from a later one of the same name, which the ledger had not yet heard of.
+function events.done(self, name, edition, forgotten)
+  local job = self.jobs[name]
+  if job and job.edition == edition then
+    if forgotten then
+      self.jobs[name] = nil
+    elseif job.condition == "active" then
+      self:retire(job, "done")
+    end
+  end
+end
+
+function events.log(_, level, message)
+  log[level](message)
+end
+
+function events.opened(self, created)
+  local location = assert(self.link.location)
+  if location.kind ~= "memory" then
+    local fields = { name = location.namespace }
+    log.info(("state: %s (%s)"):format(location.display, created and "new" or "existing"), fields)
+  end
+end
+
+function events.fatal(self, problem)
+  local location = self.link.location
+  local where = location and " at " .. location.display or ""
+  self.failure = ("cannot use the state%s: %s"):format(where, problem)
+  self:close()
+  if not internal.settings.hosted then
+    error(self.failure, 0)
+  end
+  log.error(self.failure)
+  ev.exit(1)
+end
+
+---@param reason string
+function Engine:stop_attempts(reason)
+  for _, attempt in pairs(self.attempts) do
+    attempt:stop(reason)
+  end
+end
+
+---@return boolean
+function Engine:lease_has_ended()
+  return self.lease_ends ~= nil and select(2, thread.clock()) >= self.lease_ends
+end
+
+---@param self evhost.jobs.Engine
+local function check_lease(self)
+  -- If only the loop was held up, the thread has renewed it.
+  self.link:receive()
+  if self:lease_has_ended() and self.running > 0 then
+    log.error("the lease on the state could not be renewed: stopping this host's runs")
+    self:stop_attempts(Engine.LEASE_LOST)
+  end
+end
+
+function events.lease(self, ends)
+  local delay = (ends - select(2, thread.clock())) / 1e6 + 0.001
+  self.lease_ends = ends
+  if self.lease_timer then
+    self.lease_timer:reset(delay)
+  else
+    self.lease_timer = internal.hide(ev.after(delay, check_lease, self))
+    self.lease_timer:unref()
+  end
+end
+
+-- Manual runs now belong to whoever inherits them, so their end will not be heard of here.
+function events.lost(self, last_ticket)
+  log.error("the other hosts took this one for dead: stopping its runs, and joining again")
+  self:stop_attempts(Engine.LEASE_LOST)
+  local now, lost = thread.clock(), Engine.LEASE_LOST
+  for ticket, waiter in pairs(self.waiters) do
+    if waiter.job and ticket <= last_ticket then
+      local job = waiter.job
+      local record = history.record(job, "interrupted", now, false, 1, 0, 1, false, now, lost)
+      events.answer(self, ticket, record)
+    end
+  end
+end
+
+---@param patience number seconds
+---@param condition fun(): boolean
+local function wait_until(patience, condition)
+  local deadline = ev.now() + patience
+  while not condition() and ev.now() < deadline do
+    ev.sleep(math.min(0.005, deadline - ev.now()))
+  end
+end
+
+---Starts nothing more, gives what is running its grace, and then interrupts it.
+---@param grace number
+function Engine:drain(grace)
+  local link = self.link
+  self.draining = true
+  if not link.location and #link.outbox == 0 then
+    return
+  end
+  link:call("drain")
+  local function recorded()
+    return self.running == 0 and (link:is_settled() or link.condition == "failing")
+  end
+  wait_until(grace, function()
+    return recorded() and next(self.hooks) == nil
+  end)
+  self.interrupting = "its host was shut down"
+  self:stop_attempts(self.interrupting)
+  wait_until(UNWIND, recorded)
+end
+
+function Engine:close()
+  if self.lease_timer then
+    self.lease_timer:cancel()
+  end
+  self.link:close()
+  for ticket in pairs(self.waiters) do
+    events.answer(self, ticket, nil)
+  end
+end
+
+---Closes, and waits until every attempt and hook has been cancelled.
+function Engine:abandon()
+  self:close()
+  local tasks = {}
+  for _, attempt in pairs(self.attempts) do
+    table.insert(tasks, attempt.task)
+  end
+  for _, task in pairs(self.hooks) do
+    table.insert(tasks, task)
+  end
+  for _, job in pairs(self.jobs) do
+    self:retire(job, "cancelled")
+  end
+  for _, task in ipairs(tasks) do
+    task:cancel()
+  end
+  for _, task in ipairs(tasks) do
+    task:join()
+  end
+end
+
+return Engine

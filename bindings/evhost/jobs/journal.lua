@@ -1,0 +1,67 @@
+-- What the log says of jobs. Routine lines are rationed, so that a fast job cannot flood it.
+local ev = require "evhost"
+local log = require "evhost.log"
+
+local journal = {}
+
+local ROUTINE_A_SECOND = 100
+local second, spent = 0, 0
+
+---Whether there is room for a routine line: a start, an `ok`, or an occurrence that was not run.
+---@param now number monotonic
+---@return boolean
+function journal.has_room(now)
+  if now // 1 ~= second then
+    second, spent = now // 1, 0
+  end
+  spent = spent + 1
+  if spent == ROUTINE_A_SECOND + 1 then
+    log.info("too many runs to log each this second; the history has them all")
+  end
+  return spent <= ROUTINE_A_SECOND
+end
+
+---@param seconds number
+---@return string
+local function took(seconds)
+  return seconds < 1 and ("%.0fms"):format(seconds * 1000) or ("%.1fs"):format(seconds)
+end
+
+---@param job evhost.jobs.Job
+---@param time number
+---@return string
+local function date(job, time)
+  return assert(require("evhost.schedule").zone(job.timetable.zone)):format(time)
+end
+
+---@param run evhost.jobs.Run
+function journal.started(run)
+  local late = ev.time() - run.due > 2 and run.attempt == 1
+  local detail = run.attempt > 1 and ", attempt " .. run.attempt
+    or run.manual and " by hand"
+    or late and " late, for " .. run:date()
+    or ""
+  log.info("started" .. detail, { job = run.name })
+end
+
+---@param job evhost.jobs.Job
+---@param record evhost.JobRecord
+---@param retry_in? number
+function journal.ended(job, record, retry_in)
+  local fields, status = { job = record.job }, record.status
+  if status == "ok" then
+    log.info("ok in " .. took(record.finished - record.started), fields)
+  elseif not record.started then
+    local which = record.count == 1 and "the run due " or record.count .. " runs due from "
+    log.warn(("%s %s%s: %s"):format(status, which, date(job, record.due), record.error), fields)
+  else
+    local text = status == "timeout" and record.error or status .. ": " .. record.error
+    if retry_in then
+      log.warn(("%s; attempt %d in %s"):format(text, record.attempt + 1, took(retry_in)), fields)
+    else
+      log.error(text --[[@as string]], fields)
+    end
+  end
+end
+
+return journal

@@ -1,0 +1,272 @@
+-- Existing state, for the commands that read it, pause and resume. Nothing here needs the loop or
+-- runs a script, and every call blocks. Times are Unix seconds.
+local history = require "evhost.store.history"
+local occurrences = require "evhost.store.occurrences"
+local rows = require "evhost.store.row"
+local thread = require "evhost.thread"
+local timetables = require "evhost.store.timetable"
+
+local store = {}
+
+local seconds = timetables.seconds
+
+---Where a script's state is.
+store.locate = require("evhost.store.location").find
+
+---@class evhost.HostStatus
+---@field pid integer
+---@field machine string
+---@field started number
+---@field scheduling boolean false for `evhost run`, and for a host that is shutting down
+
+---@class evhost.JobSummary
+---@field name string
+---@field cron? string one of `cron` (perhaps "@reboot"), `every` and `at` is set
+---@field every? number
+---@field at? number
+---@field zone string
+---@field next? number when it next starts, jitter included; nil while it is paused
+---@field paused boolean
+---@field overdue? number since when an occurrence has been waiting, if that is over a minute
+---@field stuck boolean whether an occurrence was skipped or queued behind a run that still goes on
+---@field retired boolean whether the script, when last started, no longer declared it
+---@field running evhost.JobRecord[] newest first
+---@field retry? number when a failed attempt is next tried again
+---@field queued integer
+---@field last? evhost.JobRecord the latest attempt that ended
+---@field recent evhost.JobStatus[] of up to 20 records, oldest first
+
+---@class evhost.State
+---@field location evhost.store.Location
+---@field private db evhost.store.Backend
+local State = {}
+State.__index = State
+
+---Opens state that exists, and creates nothing.
+---@param location evhost.store.Location
+---@return evhost.State? state
+---@return string? message says where it looked
+function store.open(location)
+  if location.kind == "memory" then
+    return nil, "state in memory cannot be read from outside its host"
+  end
+  local opened, db = pcall(function()
+    return require("evhost.store." .. location.kind).open(location, false)
+  end)
+  if not opened then
+    return nil, ("no usable state at %s: %s"):format(location.display, db)
+  end
+  local state = setmetatable({ location = location, db = db }, State)
+  return state, nil
+end
+
+function State:close()
+  self.db:close()
+end
+State.__close = State.close
+
+---Runs `work` in a transaction, and returns its first two results, or nil and a message.
+---@private
+---@param write boolean
+---@param work fun(db: evhost.store.Backend, now: integer, alive: table): any, any
+---@return any
+---@return any
+function State:transact(write, work)
+  local db = self.db
+  local worked, result, message = pcall(function()
+    local now, alive = db:begin(write) or thread.clock(), {}
+    for _, host in ipairs(db:hosts()) do
+      alive[host.id] = host.alive and host or nil
+    end
+    local first, second = work(db, now, alive)
+    db:commit()
+    return first, second
+  end)
+  if not worked then
+    db:abort()
+    return nil, ("cannot use the state at %s: %s"):format(self.location.display, result)
+  end
+  return result, message
+end
+
+---The hosts that are alive, oldest first.
+---@return evhost.HostStatus[]? hosts
+---@return string? message
+function State:hosts()
+  return self:transact(false, function(_, _, alive)
+    local hosts = {}
+    for _, host in pairs(alive) do
+      hosts[#hosts + 1] = {
+        pid = host.pid,
+        machine = host.machine,
+        started = seconds(host.started),
+        scheduling = host.awake_since ~= false,
+      }
+    end
+    table.sort(hosts, function(a, b)
+      return a.started < b.started
+    end)
+    return hosts
+  end)
+end
+
+---@param job evhost.JobSummary
+---@param row evhost.store.Row
+---@param now integer
+local function describe_schedule(job, row, now)
+  local kind, detail = row.schedule:match("^(%a+) ?(.*)")
+  if kind == "every" or kind == "at" then
+    job[kind] = seconds(tonumber(detail) --[[@as integer]])
+  else
+    job.cron = kind == "cron" and detail or "@reboot"
+  end
+  local timetable = timetables.get(row.schedule, row.zone)
+  if not timetable or job.paused or job.retired then
+    return
+  end
+  local ahead = row.cursor - now <= occurrences.GREAT_STEP and row.cursor or math.mininteger
+  local upcoming = timetable:next(math.max(ahead, now - row.offset))
+  job.next = upcoming and seconds(upcoming + row.offset)
+  local owed = row.cursor ~= rows.UNSCHEDULED and row.memo == "" and timetable:next(row.cursor)
+  if owed and now - (owed + row.offset) > occurrences.ON_TIME then
+    job.overdue = seconds(owed + row.offset)
+  end
+end
+
+---@param job evhost.JobSummary
+---@param row evhost.store.Row
+---@param alive table<integer, evhost.store.Host>
+local function describe_work(job, row, alive)
+  for _, record in ipairs(history.running(job.name, row, alive)) do
+    if record.status == "running" then
+      table.insert(job.running, record)
+    else
+      job.last = job.last or record
+      table.insert(job.recent, record.status)
+    end
+  end
+  for _, entry in ipairs(row.open) do
+    if entry.phase == "queued" then
+      job.queued = job.queued + 1
+    elseif entry.phase == "waiting" then
+      job.retry = math.min(job.retry or math.huge, seconds(entry.ready))
+    end
+  end
+  local oldest = job.running[#job.running]
+  if oldest then
+    local skipped = job.recent[#job.recent] == "skipped" and seconds(row.updated) > oldest.started
+    job.stuck = skipped or job.queued > 0
+  end
+end
+
+---Every job of the namespace, by name.
+---@return evhost.JobSummary[]? jobs
+---@return string? message
+function State:jobs()
+  return self:transact(false, function(db, now, alive)
+    local found, decoded, newest, ids, numbers = db:all(), {}, 0, {}, {}
+    for at = 1, #found, 3 do
+      local row = rows.decode(found[at + 2])
+      decoded[#decoded + 1], newest = row, math.max(newest, row.declared)
+      ids[#decoded], numbers[#decoded] = found[at + 1], row.last_run
+    end
+    local last_runs, jobs = history.one_each(db, ids, numbers), {}
+    for i, row in ipairs(decoded) do
+      local name = found[3 * i - 2]
+      local job = {
+        name = name,
+        zone = row.zone,
+        paused = row.paused ~= 0,
+        retired = row.declared < newest and not alive[row.host],
+        stuck = false,
+        running = {},
+        queued = 0,
+        recent = history.recent(row),
+      }
+      describe_schedule(job, row, now)
+      describe_work(job, row, alive)
+      local values = last_runs[ids[i]]
+      job.last = job.last or values and history.record(name, table.unpack(values))
+      jobs[i] = job
+    end
+    table.sort(jobs, function(a, b)
+      return a.name < b.name
+    end)
+    return jobs
+  end)
+end
+
+---@param db evhost.store.Backend
+---@param name string
+---@return nil
+---@return string message
+local function no_such_job(db, name)
+  local found, names = db:all(), {}
+  for at = 1, math.min(#found, 3000), 3 do
+    names[found[at]] = true
+  end
+  local hint = require("evhost.options").suggest(name, names)
+  local useful = #found > 0 and #hint < 400
+  return nil, ("no job named '%s'%s"):format(name, useful and " (" .. hint .. ")" or "")
+end
+
+---The latest records of one job or of all, newest first, with attempts in progress at the top.
+---@param name? string
+---@param limit integer math.maxinteger for all
+---@return evhost.JobRecord[]? records
+---@return string? message
+function State:history(name, limit)
+  return self:transact(false, function(db, _, alive)
+    if not name then
+      return history.of_all(db, limit, alive)
+    end
+    local records = history.of_job(db, name, limit, alive)
+    if not records then
+      return no_such_job(db, name)
+    end
+    return records
+  end)
+end
+
+---One record stands for all the occurrences of a pause. The next host to look tells of it.
+---@param id integer
+---@param row evhost.store.Row
+---@param now integer
+---@return any[] records
+local function skip_pause(id, row, now)
+  local records = {}
+  local count, first, last = occurrences.outstanding(row, now - row.offset)
+  if first and last then
+    -- stylua: ignore
+    history.append(records, id, row, "skipped", first, count > 1 and last, count, 0, false, false,
+      now, "the job was paused", false)
+    row.cursor = last
+    rows.add_entry(row, "untold", 0, 0, first, now).ready = row.last
+  end
+  return records
+end
+
+---Pauses or resumes a job, in running hosts too. An attempt in progress goes on.
+---@param name string
+---@param paused boolean
+---@return boolean? changed false if it already was so
+---@return string? message
+function State:set_paused(name, paused)
+  return self:transact(true, function(db, now)
+    local found = db:find({ name })
+    if #found == 0 then
+      return no_such_job(db, name)
+    end
+    local id, row = found[2], rows.decode(found[3])
+    if paused == (row.paused ~= 0) then
+      return false
+    end
+    local records = paused and {} or skip_pause(id, row, now)
+    row.paused = paused and now or 0
+    local data, open = rows.encode(row)
+    db:save({}, { id, open, row.updated, data }, records, {})
+    return true
+  end)
+end
+
+return store

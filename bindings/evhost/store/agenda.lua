@@ -1,0 +1,93 @@
+-- Which jobs to look at, and when: a heap of times, each with a list of jobs in order of arrival.
+-- Nothing is removed early. An item counts if it is still its job's `wake`, or the job has mail.
+
+---@class evhost.store.Agenda
+---@field size integer items, stale ones included
+---@field private times integer[]
+---@field private lists table<integer, table>
+local Agenda = {}
+Agenda.__index = Agenda
+
+---@return evhost.store.Agenda
+function Agenda.new()
+  return setmetatable({ size = 0, times = {}, lists = {} }, Agenda)
+end
+
+local function push(heap, time)
+  local at = #heap + 1
+  while at > 1 and heap[at // 2] > time do
+    heap[at] = heap[at // 2]
+    at = at // 2
+  end
+  heap[at] = time
+end
+
+local function pop(heap)
+  local size = #heap - 1
+  local time, at, child = table.remove(heap), 1, 2
+  while child <= size do
+    if child < size and heap[child + 1] < heap[child] then
+      child = child + 1
+    end
+    if heap[child] >= time then
+      break
+    end
+    heap[at], at, child = heap[child], child, child * 2
+  end
+  if size > 0 then
+    heap[at] = time
+  end
+end
+
+---@param job evhost.store.Job
+---@param time integer
+function Agenda:add(job, time)
+  local list = self.lists[time]
+  if list then
+    list[#list + 1] = job
+  else
+    self.lists[time] = { job, next = 1 }
+    push(self.times, time)
+  end
+  self.size = self.size + 1
+end
+
+---@return integer? time of the first item
+function Agenda:first()
+  return self.times[1]
+end
+
+---Takes up to `limit` jobs whose time has come, with their mail.
+---@param now integer
+---@param limit integer
+---@return evhost.store.Job[] jobs
+---@return table<evhost.store.Job, table[]|false> mail
+function Agenda:take(now, limit)
+  local jobs, mail, count, times = {}, {}, 0, self.times
+  while count < limit and times[1] and times[1] <= now do
+    local time = times[1]
+    local list = self.lists[time]
+    local at, last = list.next, #list
+    while at <= last and count < limit do
+      local job = list[at]
+      if job.wake == time then
+        job.wake = false
+      elseif not job.inbox then
+        job = nil
+      end
+      if job and mail[job] == nil then
+        count = count + 1
+        jobs[count], mail[job], job.inbox = job, job.inbox, false
+      end
+      at = at + 1
+    end
+    self.size, list.next = self.size - (at - list.next), at
+    if at > last then
+      self.lists[time] = nil
+      pop(times)
+    end
+  end
+  return jobs, mail
+end
+
+return Agenda

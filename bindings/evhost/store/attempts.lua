@@ -1,0 +1,262 @@
+-- The life of an occurrence once it is due: overlap, attempts, retries and its record.
+-- Everything here runs inside a transaction, and changes only the row and the batch.
+local history = require "evhost.store.history"
+local rows = require "evhost.store.row"
+local pack = require("evhost.thread").pack
+
+local attempts = {}
+
+local MAX_QUEUE = 100
+local REPLACED = "replaced by a newer run"
+
+---Tells the host that an attempt or an occurrence has ended.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param ticket integer
+---@param retry_in integer|false how soon it is tried again, if it is
+---@param values any[]
+---@param at integer where the record begins in `values`
+local function tell(batch, job, row, ticket, retry_in, values, at)
+  local events = batch.events
+  -- stylua: ignore
+  events[#events + 1] = pack("ended", job.name, ticket, retry_in, row.previous, row.state,
+    table.unpack(values, at + 1, at + 10))
+  if values[at + 7] and not retry_in then
+    row.previous = values[at + 1]
+  end
+end
+
+---Records occurrences that will not be started.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param status "skipped"|"missed"
+---@param reason string
+---@param ticket integer
+---@param due integer
+---@param last_due? integer
+---@param count? integer
+function attempts.forgo(batch, job, row, status, reason, ticket, due, last_due, count)
+  count = count or 1
+  -- stylua: ignore
+  local at = history.append(batch.records, job.id, row, status, due, count > 1 and last_due, count,
+    0, ticket ~= 0, false, batch.now, reason, false)
+  tell(batch, job, row, ticket, false, batch.records, at)
+end
+
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+local function start(batch, job, row, entry)
+  entry.phase, entry.host, entry.since = "running", batch.host, batch.now
+  entry.attempt = entry.attempt + 1
+  local events, started = batch.events, batch.started
+  events[#events + 1] =
+    pack("start", job.name, entry.serial, entry.due, entry.attempt, entry.ticket ~= 0, row.state)
+  started[#started + 1] = job
+end
+
+---Between half and all of the doubled back-off, so that failures drift apart.
+---@param policy evhost.store.Policy
+---@param attempt integer
+---@return integer
+local function backoff(policy, attempt)
+  local longest = math.min(policy.backoff * 2.0 ^ math.min(attempt - 1, 64), policy.max_backoff)
+  return math.floor(longest * (1 + math.random()) / 2)
+end
+
+---A ticket means something only to the host that gave it.
+---@param batch evhost.store.Batch
+---@param entry evhost.store.Entry
+---@return integer
+local function ticket_of(batch, entry)
+  return (entry.host == batch.host or entry.ticket == 0) and entry.ticket or -1
+end
+
+---Records the end of a running attempt, and decides whether there will be another.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+---@param status evhost.JobStatus
+---@param started integer|false
+---@param finished integer
+---@param problem string|false
+---@param output string|false
+function attempts.finish(batch, job, row, entry, status, started, finished, problem, output)
+  -- stylua: ignore
+  local at = history.append(batch.records, job.id, row, status, entry.due, false, 1, entry.attempt,
+    entry.ticket ~= 0, started, finished, problem, output)
+  local ticket, retry_in = ticket_of(batch, entry), nil
+  local by_shutdown = status == "interrupted" and batch.draining and entry.mark ~= "replaced"
+  -- A foreground run that its user stops is over; any other is dealt with after the restart.
+  local given_up = entry.mark == "replaced" or by_shutdown and job.mode == "manual"
+  entry.phase, entry.since, entry.output = "gone", batch.now, ""
+  if started and status ~= "ok" and entry.attempt <= job.policy.retries and not given_up then
+    local delay = backoff(job.policy, entry.attempt)
+    entry.phase, entry.ready, retry_in = "waiting", batch.now + delay, delay
+  elseif by_shutdown and not given_up then
+    entry.phase, entry.ready = "untold", row.last
+    return
+  end
+  tell(batch, job, row, ticket, retry_in or false, batch.records, at)
+end
+
+---Takes over what hosts that are gone have left behind.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+function attempts.inherit(batch, job, row)
+  for _, entry in ipairs(row.open) do
+    if not batch.alive[entry.host] and entry.phase ~= "gone" then
+      entry.host, entry.ticket = batch.host, ticket_of(batch, entry)
+      if entry.phase == "running" then
+        local output = entry.output ~= "" and entry.output
+        -- stylua: ignore
+        attempts.finish(batch, job, row, entry, "interrupted", entry.since, batch.now,
+          history.HOST_DIED, output)
+      elseif entry.phase == "untold" then
+        entry.phase = "gone"
+        local values = history.fetch(batch.db, job.id, entry.ready, entry.ready)
+        if #values > 0 then
+          tell(batch, job, row, entry.ticket, false, values, 1)
+        end
+      end
+    end
+  end
+end
+
+---@param row evhost.store.Row
+---@return boolean
+function attempts.any_open(row)
+  local open = row.open
+  for i = 1, #open do
+    if open[i].phase ~= "gone" then
+      return true
+    end
+  end
+  return false
+end
+
+---The oldest occurrence that has not ended.
+---@param row evhost.store.Row
+---@return evhost.store.Entry?
+function attempts.current(row)
+  local open = row.open
+  for i = 1, #open do
+    local phase = open[i].phase
+    if phase ~= "gone" and phase ~= "untold" then
+      return open[i]
+    end
+  end
+  return nil
+end
+
+---A manual run stays with its host, where somebody may be waiting for it.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+---@return boolean
+function attempts.may_start(batch, job, row, entry)
+  if batch.draining then
+    return false
+  elseif entry.ticket > 0 then
+    return entry.host == batch.host
+  end
+  return job.mode == "scheduled" and row.paused == 0
+end
+
+---Starts the retries whose time has come, and the head of the queue.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+function attempts.resume(batch, job, row)
+  local open, allow, blocked = row.open, job.policy.overlap == "allow", batch.lingering
+  for i = 1, #open do
+    local entry = open[i]
+    local phase = entry.phase
+    if phase == "waiting" and entry.since > batch.now then
+      -- The clock was set back, which must not lengthen the wait.
+      entry.since, entry.ready = batch.now, batch.now + entry.ready - entry.since
+    end
+    if phase == "waiting" or phase == "queued" then
+      local free = not batch.lingering and (allow or phase == "waiting" or not blocked)
+      local ready = phase == "queued" or entry.ready <= batch.now
+      if free and ready and attempts.may_start(batch, job, row, entry) then
+        start(batch, job, row, entry)
+      end
+      -- While the job is paused, manual runs go past what is held back.
+      blocked = blocked or row.paused == 0 or entry.ticket > 0 or entry.phase == "running"
+    elseif phase == "running" then
+      blocked = true
+    end
+  end
+end
+
+---Ends what was replaced before it could start, and stops what this host is running of it.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+function attempts.drop_replaced(batch, job, row)
+  for _, entry in ipairs(row.open) do
+    local phase, ours = entry.phase, entry.host == batch.host
+    if entry.mark == "replaced" then
+      if phase == "running" and ours then
+        table.insert(batch.events, pack("stop", job.name, entry.serial, REPLACED))
+      elseif (phase == "waiting" or phase == "queued") and (ours or entry.ticket <= 0) then
+        entry.phase = "gone"
+        -- stylua: ignore
+        local at = history.append(batch.records, job.id, row, "skipped", entry.due, false, 1,
+          entry.attempt > 0 and entry.attempt + 1 or 0, entry.ticket ~= 0, false, batch.now,
+          REPLACED, false)
+        tell(batch, job, row, entry.ticket, false, batch.records, at)
+      end
+    end
+  end
+end
+
+---@param row evhost.store.Row
+---@return integer
+local function queue_length(row)
+  local length = 0
+  for _, entry in ipairs(row.open) do
+    length = length + (entry.phase == "queued" and 1 or 0)
+  end
+  return length
+end
+
+attempts.OVERLAP = "the previous run had not ended"
+
+---Starts, queues or skips an occurrence, as `overlap` says.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param due integer
+---@param ticket integer
+---@return evhost.store.Entry? entry unless it was skipped
+function attempts.admit(batch, job, row, due, ticket)
+  local overlap = job.policy.overlap
+  local busy = overlap ~= "allow" and (batch.lingering or attempts.current(row))
+  if busy and overlap == "skip" then
+    return attempts.forgo(batch, job, row, "skipped", attempts.OVERLAP, ticket, due)
+  elseif busy and overlap == "queue" and queue_length(row) >= MAX_QUEUE then
+    return attempts.forgo(batch, job, row, "skipped", "the queue was full", ticket, due)
+  elseif busy and overlap == "replace" then
+    for _, entry in ipairs(row.open) do
+      entry.mark = "replaced"
+    end
+    attempts.drop_replaced(batch, job, row)
+  end
+  local entry = rows.add_entry(row, "queued", batch.host, ticket, due, batch.now)
+  if busy then
+    attempts.resume(batch, job, row)
+  else
+    start(batch, job, row, entry)
+  end
+  return entry
+end
+
+return attempts

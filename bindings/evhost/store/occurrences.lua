@@ -1,0 +1,246 @@
+-- Moves a job's cursor along its schedule, so that each occurrence is started or recorded once.
+local attempts = require "evhost.store.attempts"
+local history = require "evhost.store.history"
+local policies = require "evhost.store.policy"
+local rows = require "evhost.store.row"
+local timetables = require "evhost.store.timetable"
+
+local occurrences = {}
+
+local SECOND = 1000000
+
+---A clock that goes back further than this is taken to have been wrong, not to be wrong now.
+occurrences.GREAT_STEP = 3 * 3600 * SECOND
+
+---Up to here a run that a busy host starts late is still its regular run, and not a catch-up.
+occurrences.ON_TIME = 60 * SECOND
+
+-- The host that runs a job knows best whether the run has ended. Others wait this long for it.
+local OWNER_PATIENCE = SECOND
+local SERVICES_REMEMBERED = 256
+
+---Whether the row holds this host's schedule for the job.
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@return boolean
+function occurrences.in_force(job, row)
+  local timetable = job.timetable
+  return row.schedule == timetable.schedule
+    and (row.zone == timetable.zone or timetable.kind ~= "cron")
+end
+
+---The occurrences of the row's own schedule that are due and unaccounted for.
+---@param row evhost.store.Row
+---@param upto integer
+---@return integer count
+---@return integer? first
+---@return integer? last
+function occurrences.outstanding(row, upto)
+  local timetable = row.cursor ~= rows.UNSCHEDULED and timetables.get(row.schedule, row.zone)
+  if not timetable or upto <= row.cursor then
+    return 0
+  end
+  local count, last = timetable:count(row.cursor, upto)
+  return count, timetable:next(row.cursor), last
+end
+
+---Puts this host's schedule in force. A new or changed one starts from `time`.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param time integer
+function occurrences.declare(batch, job, row, time)
+  local timetable = job.timetable
+  if row.cursor == rows.UNSCHEDULED or not occurrences.in_force(job, row) then
+    local count, first, last = occurrences.outstanding(row, time)
+    if first and count > 0 then
+      attempts.forgo(batch, job, row, "missed", "its schedule was changed", 0, first, last, count)
+    end
+    row.cursor, row.memo = math.max(row.cursor, time), ""
+    if timetable.kind == "at" and timetable.value <= row.cursor then
+      attempts.forgo(batch, job, row, "missed", "its time had already passed", 0, timetable.value)
+    end
+  end
+  row.schedule, row.zone = timetable.schedule, timetable.zone
+  row.host, row.declared = batch.host, batch.joined
+  row.offset = policies.offset(job.policy, job.name)
+end
+
+---Schedules from now after a great step back. What has a record of its own is not repeated;
+---what was only `missed`, as when the clock had jumped ahead, gets its turn.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+function occurrences.rewind(batch, job, row)
+  if row.cursor <= batch.now or job.timetable.kind == "reboot" then
+    return
+  end
+  local recorded, ahead = {}, {}
+  local function note(due)
+    if due > batch.now and not recorded[due] and job.timetable:next(due - 1) == due then
+      recorded[due], ahead[#ahead + 1] = true, due
+    end
+  end
+  for _, values in ipairs { history.fetch(batch.db, job.id, row.last, row.first), batch.records } do
+    for at = 1, #values, history.WIDTH do
+      local scheduled = values[at] & history.MAX_JOB == job.id and values[at + 6] == 0
+      if scheduled and values[at + 1] ~= "missed" then
+        note(values[at + 2])
+      end
+    end
+  end
+  for _, entry in ipairs(row.open) do
+    note(entry.due)
+  end
+  for _, due in ipairs(rows.memo(row)) do
+    note(due)
+  end
+  table.sort(ahead)
+  rows.set_memo(row, ahead)
+  row.cursor, batch.rewound = batch.now, true
+end
+
+---Moves past occurrences that were recorded before the clock went back.
+---@param timetable evhost.store.Timetable
+---@param row evhost.store.Row
+---@param upto integer
+---@return integer upto lowered to just before the next of them
+local function pass_recorded(timetable, row, upto)
+  for at = 1, #row.memo, 8 do
+    local due = string.unpack("<i8", row.memo, at)
+    if due > row.cursor then
+      if due > upto or timetable:next(row.cursor) ~= due then
+        row.memo = row.memo:sub(at)
+        return math.min(upto, due - 1)
+      end
+      row.cursor = due
+    end
+  end
+  row.memo = ""
+  return upto
+end
+
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+local function boot(batch, job, row)
+  local services = rows.memo(row)
+  for _, service in ipairs(services) do
+    if service == batch.service then
+      return
+    end
+  end
+  table.insert(services, 1, batch.service)
+  services[SERVICES_REMEMBERED + 1] = nil
+  rows.set_memo(row, services)
+  if row.paused ~= 0 then
+    attempts.forgo(batch, job, row, "skipped", "the job was paused", 0, batch.now)
+  else
+    attempts.admit(batch, job, row, batch.now, 0)
+  end
+end
+
+---@param batch evhost.store.Batch
+---@param start integer when an occurrence should have started
+---@return boolean
+local function on_time(batch, start)
+  return start >= batch.awake_since and batch.now - start <= occurrences.ON_TIME
+end
+
+---Records all that is outstanding up to `upto` as not run.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param upto integer
+---@param status "missed"|"skipped"
+---@param reason string
+local function forgo_until(batch, job, row, upto, status, reason)
+  local first = job.timetable:next(row.cursor)
+  if first and first <= upto then
+    local count, last = job.timetable:count(row.cursor, upto)
+    attempts.forgo(batch, job, row, status, reason, 0, first, last, count)
+    row.cursor = last --[[@as integer]]
+  end
+end
+
+---`catch_up = "all"`: the cursor stays behind until each occurrence has had its turn.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param due integer the oldest outstanding
+---@param late boolean
+---@return boolean waits for the current run to end
+local function run_in_turn(batch, job, row, due, late)
+  local current = attempts.current(row)
+  if (current or batch.lingering) and (late or current and current.mark == "late") then
+    return true
+  end
+  row.cursor = due
+  local entry = attempts.admit(batch, job, row, due, 0)
+  if entry and late then
+    entry.mark = "late"
+  end
+  return late
+end
+
+---Deals with every occurrence that has come due.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@return integer? wake when to do so again
+---@return boolean? behind whether occurrences wait for the current run to end
+function occurrences.account(batch, job, row)
+  local timetable, policy, now, offset = job.timetable, job.policy, batch.now, row.offset
+  if timetable.kind == "reboot" then
+    return boot(batch, job, row)
+  elseif row.cursor - now > occurrences.GREAT_STEP then
+    occurrences.rewind(batch, job, row)
+  end
+  local upto = now - offset
+  if row.paused ~= 0 then
+    local upcoming = timetable:next(upto)
+    return upcoming and upcoming + offset
+  elseif row.memo ~= "" then
+    upto = pass_recorded(timetable, row, upto)
+  end
+  local due = timetable:next(row.cursor)
+  if due and due <= upto then
+    local current = attempts.current(row)
+    if current and now - (due + offset) < OWNER_PATIENCE and current.phase == "running" then
+      if current.host ~= batch.host and batch.scheduling[current.host] then
+        return now + OWNER_PATIENCE
+      end
+    end
+    local max_late = math.max(policy.max_late, on_time(batch, due + offset) and SECOND or 0)
+    if now - (due + offset) > max_late then
+      local expired = math.min(upto, now - offset - max_late - 1)
+      forgo_until(batch, job, row, expired, "missed", "it was later than max_late")
+      return now
+    end
+    local following = timetable:next(due)
+    local several = following ~= nil and following <= upto
+    if policy.catch_up == "all" then
+      if run_in_turn(batch, job, row, due, several or not on_time(batch, due + offset)) then
+        return nil, true
+      end
+    elseif several and current and policy.overlap == "skip" and current.since <= due + offset then
+      forgo_until(batch, job, row, upto, "skipped", attempts.OVERLAP)
+    else
+      local last = several and select(2, timetable:count(row.cursor, upto)) or due
+      local latest = upto == now - offset
+      local runs = latest and (policy.catch_up == "last" or on_time(batch, last + offset))
+      if several or not runs then
+        local reason = "no host was there to start it"
+        forgo_until(batch, job, row, runs and last - 1 or last, "missed", reason)
+      end
+      if runs then
+        row.cursor = last
+        attempts.admit(batch, job, row, last, 0)
+      end
+    end
+    due = timetable:next(row.cursor)
+  end
+  return due and due + offset
+end
+
+return occurrences

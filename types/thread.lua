@@ -1,0 +1,56 @@
+---@meta evhost.thread
+
+---A thread with a Lua state of its own, and what code in it needs in place of the loop. Internal.
+local thread = {}
+
+---@class evhost.Port
+local Port = {}
+
+---Never blocks.
+---@param bytes string
+function Port:send(bytes) end
+
+---@param timeout_ms integer
+---@return string? bytes all that has been sent, perhaps ""; nil once the other side has closed
+function Port:receive(timeout_ms) end
+
+---@return integer fd readable when there is something to receive
+function Port:getfd() end
+
+---On the creator's side, also waits a moment for the thread to end.
+function Port:close() end
+
+---Runs `require(module)(port)` in a new thread.
+---@param module string
+---@param path string its `package.path`
+---@param cpath string its `package.cpath`
+---@return evhost.Port? port
+---@return string? message
+function thread.start(module, path, cpath) end
+
+---A call as bytes. Packed calls can be concatenated.
+---@param name string
+---@param ... any nil, booleans, numbers, strings, and tables of them
+---@return string
+function thread.pack(name, ...) end
+
+---Makes each packed call as `handlers[name](first, ...)`.
+---@param bytes string
+---@param handlers table<string, function>
+---@param first? any
+function thread.dispatch(bytes, handlers, first) end
+
+---@return integer wall Unix microseconds
+---@return integer steady monotonic microseconds
+function thread.clock() end
+
+---@return integer id random and positive
+---@return integer pid
+---@return string machine
+function thread.identity() end
+
+---$PWD if that names the working directory, or else its real path.
+---@return string
+function thread.working_directory() end
+
+return thread
