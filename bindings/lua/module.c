@@ -9,6 +9,7 @@
 #include "lua/group.h"
 #include "lua/handle.h"
 #include "lua/log.h"
+#include "lua/process.h"
 #include "lua/scope.h"
 #include "lua/semaphore.h"
 #include "lua/shutdown.h"
@@ -25,6 +26,8 @@
 static const struct {
   const char *field, *module;
 } LAZY_FIELDS[] = {
+    {"exec", "evhost.process"},    //
+    {"process", "evhost.process"}, //
     {"job", "evhost.jobs"},        //
     {"jobs", "evhost.jobs"},       //
     {"on_job", "evhost.jobs"},     //
@@ -44,15 +47,30 @@ static const luaL_Reg *const FUNCTIONS[] = {
     SCOPE_FUNCTIONS,    STREAM_FUNCTIONS,   CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS,
 };
 
+static const char PUBLIC_KEY[] = "evhost.public";
+static const char INTERNAL_KEY[] = "evhost.internal";
+
+// check_mode(what) raises, at the line that called the caller, under a command that only reads.
+static int l_check_mode(lua_State *L) {
+  const char *what = luaL_checkstring(L, 1);
+  lua_getfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
+  const char *mode = lua_getfield(L, -1, "mode") == LUA_TSTRING ? lua_tostring(L, -1) : "";
+  if (strcmp(mode, "check") != 0 && strcmp(mode, "next") != 0) return 0;
+  luaL_where(L, 2);
+  lua_pushfstring(L,
+                    "%s%s is refused under 'evhost %s', which only reads the script: move it into "
+                    "a job, or test for ev.mode == \"script\"",
+                    lua_tostring(L, -1), what, mode);
+  return lua_error(L);
+}
+
 static const luaL_Reg HELPERS[] = {
+    {"check_mode", l_check_mode},
     {"duration", arguments_duration}, {"hide", handle_hide}, {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS, CLOCK_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
+    HELPERS, CLOCK_INTERNALS, PROCESS_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
 };
-
-static const char PUBLIC_KEY[] = "evhost.public";
-static const char INTERNAL_KEY[] = "evhost.internal";
 
 static bool push_lazy_field(lua_State *L, const char *field) {
   if (strcmp(field, "stdin") == 0) {
@@ -126,6 +144,7 @@ static int push_module(lua_State *L, const char *key) {
   errors_open(L, loop);
   for (size_t i = 0; i < COUNT(CLASSES); i++)
     handle_define(L, loop, CLASSES[i]);
+  process_define(L, loop);
   push_public(L, loop);
   push_internal(L, loop);
   group_set_functions(L, loop, lua_gettop(L) - 1, lua_gettop(L));

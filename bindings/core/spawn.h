@@ -1,0 +1,37 @@
+// Starts a program in a session, and so a process group, of its own. The cost does not depend on
+// the size of this process, and the program inherits only the fds that it is given.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum { SPAWN_MOST_FDS = 4 };
+
+typedef struct {
+  const char *program; // looked for in the PATH of `environment`, unless it has a slash
+  char **arguments, **environment;
+  const char *folder; // may be NULL
+  int fds[SPAWN_MOST_FDS], fd_count;
+  uid_t user;
+  gid_t *groups; // the primary one first; NULL to stay the same user
+  size_t group_count;
+} SpawnRequest;
+
+// While this is held, the death of this process, however it comes, kills the child's group.
+typedef struct {
+  int ends[2];
+} Lifeline;
+
+typedef enum { SPAWN_PREPARE, SPAWN_USER, SPAWN_FOLDER, SPAWN_PROGRAM } SpawnStep;
+
+typedef struct {
+  pid_t pid;
+  Lifeline lifeline;
+  int error; // 0, or the errno that `step` met
+  SpawnStep step;
+} Spawned;
+
+Spawned spawn(const SpawnRequest *request);
+
+// Lets the group live on. Harmless twice.
+void lifeline_release(Lifeline *lifeline);
