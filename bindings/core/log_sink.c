@@ -6,13 +6,13 @@
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/buffer.h"
 #include "core/clock.h"
+#include "core/thread.h"
 
 enum { LARGEST_BACKLOG = 32 << 20 };
 
@@ -57,14 +57,7 @@ static void *write_backlog(void *unused) {
 static void start_writer(void) {
   static bool flushes_at_exit;
   if (!flushes_at_exit) flushes_at_exit = atexit(log_sink_flush) == 0;
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t writer;
-  writer_is_running = pthread_create(&writer, NULL, write_backlog, NULL) == 0;
-  if (writer_is_running) pthread_detach(writer);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  writer_is_running = thread_start(write_backlog, NULL) == 0;
 }
 
 // Returns how much is dealt with. A pipe that polls as writable has room for PIPE_BUF bytes.

@@ -46,11 +46,20 @@ int arguments_duration(lua_State *L) {
   return 2;
 }
 
-void check_callback(lua_State *L, int index) {
-  if (lua_type(L, index) == LUA_TFUNCTION) return;
-  if (lua_isnone(L, index) || luaL_getmetafield(L, index, "__call") == LUA_TNIL)
-    luaL_typeerror(L, index, "function");
+static bool is_callable(lua_State *L, int index) {
+  if (lua_type(L, index) == LUA_TFUNCTION) return true;
+  if (lua_isnone(L, index) || luaL_getmetafield(L, index, "__call") == LUA_TNIL) return false;
   lua_pop(L, 1);
+  return true;
+}
+
+void check_callback(lua_State *L, int index) {
+  if (!is_callable(L, index)) luaL_typeerror(L, index, "function");
+}
+
+int arguments_is_callable(lua_State *L) {
+  lua_pushboolean(L, is_callable(L, 1));
+  return 1;
 }
 
 static bool push_method(lua_State *L, int index, const char *name) {

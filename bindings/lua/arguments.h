@@ -24,3 +24,5 @@ int push_failure(lua_State *L, const char *what, int error);
 
 // duration(value) -> seconds | nil, message
 int arguments_duration(lua_State *L);
+
+int arguments_is_callable(lua_State *L);

@@ -12,8 +12,10 @@
 #include "lua/process.h"
 #include "lua/scope.h"
 #include "lua/semaphore.h"
+#include "lua/server.h"
 #include "lua/shutdown.h"
 #include "lua/signal.h"
+#include "lua/socket.h"
 #include "lua/stats.h"
 #include "lua/stream.h"
 #include "lua/timer.h"
@@ -34,11 +36,13 @@ static const struct {
     {"store", "evhost.jobs"},      //
     {"configure", "evhost.jobs"},  //
     {"crontab", "evhost.crontab"}, //
+    {"listen", "evhost.net"},      //
+    {"connect", "evhost.net"},     //
 };
 
 static const HandleClass *const CLASSES[] = {
     &TIMER_CLASS,   &WATCHER_CLASS,   &SIGNAL_CLASS, &TASK_CLASS,   &GROUP_CLASS,
-    &CHANNEL_CLASS, &SEMAPHORE_CLASS, &GUARD_CLASS,  &STREAM_CLASS,
+    &CHANNEL_CLASS, &SEMAPHORE_CLASS, &GUARD_CLASS,  &STREAM_CLASS, &SERVER_CLASS,
 };
 
 static const luaL_Reg *const FUNCTIONS[] = {
@@ -65,11 +69,12 @@ static int l_check_mode(lua_State *L) {
 }
 
 static const luaL_Reg HELPERS[] = {
-    {"check_mode", l_check_mode},
+    {"check_mode", l_check_mode}, {"is_callable", arguments_is_callable},
     {"duration", arguments_duration}, {"hide", handle_hide}, {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS, CLOCK_INTERNALS, PROCESS_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
+    HELPERS, CLOCK_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS, SOCKET_INTERNALS, SERVER_INTERNALS,
+    PROCESS_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {

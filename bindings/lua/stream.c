@@ -9,6 +9,7 @@
 
 #include "lua/arguments.h"
 #include "lua/handle.h"
+#include "lua/socket.h"
 #include "lua/wait.h"
 
 enum { LINE_LIMIT = 16 << 20, WHOLE_LIMIT = 256 << 20, FIRST_READ_SIZE = 1024 };
@@ -157,6 +158,8 @@ static const luaL_Reg METHODS[] = {{"read", stream_read},
                                    {"close", l_close},
                                    {"getfd", l_getfd},
                                    {"limit", l_limit},
+                                   {"address", stream_address},
+                                   {"peer", stream_peer},
                                    {"__close", l_close},
                                    {"__gc", l_gc},
                                    {NULL, NULL}};
