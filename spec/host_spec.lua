@@ -60,7 +60,8 @@ describe("an uncaught error", function()
     ["a callback"] = "ev.after(0, function()\nerror 'boom' end); ev.run(); print 'went on'",
   } do
     it("in " .. place .. " prints a traceback, shuts down in order and exits 1", function()
-      local result = host.run("ev.on_shutdown(function() print 'hook' end); ev.every(9, print);" .. code)
+      local result =
+        host.run("ev.on_shutdown(function() print 'hook' end); ev.every(9, print);" .. code)
       assert.same({ 1, "hook\n" }, { result.code, result.stdout })
       assert.matches("script.lua:2: boom\n.*stack traceback", result.stderr)
     end)
@@ -104,20 +105,26 @@ describe("shutdown #loop", function()
       child:await("ready")
       child:signal(signal)
       local result = child:wait()
-      assert.same({ code = code, stdout = "ready\nsecond\nfirst\ntask\nmain\n", stderr = "" }, result)
+      assert.same(
+        { code = code, stdout = "ready\nsecond\nfirst\ntask\nmain\n", stderr = "" },
+        result
+      )
     end)
   end
 
   for _, plain in ipairs { false, true } do
     it("on ev.exit does the same, with its code, plain=" .. tostring(plain), function()
-      local result = host.run([[
+      local result = host.run(
+        [[
         ev.on_shutdown(function() ev.sleep(0.001) print "hook" end)
         ev.spawn(function() print(ev.cancelled(select(2, pcall(ev.sleep, 1000)))) end)
         local function chain() ev.defer(chain) end
         chain()
         ev.after(0, ev.exit, 7)
         ev.run()
-        print "went on"]], { plain = plain })
+        print "went on"]],
+        { plain = plain }
+      )
       assert.same({ code = 7, stdout = "hook\ntrue\n", stderr = "" }, result)
     end)
   end
@@ -147,11 +154,14 @@ describe("shutdown #loop", function()
   end)
 
   it("runs no callback while Lua closes", function()
-    local result = host.run([[
+    local result = host.run(
+      [[
       keep = setmetatable({}, { __gc = function() ev.after(0, print, "late"); pcall(ev.sleep, 0) end })
       reader, writer = ev.pipe(); writer:write("x")
       ev.watch(reader, "r", print); ev.signal("HUP", print); ev.after(0, print); ev.defer(print)
-      ev.spawn(print)]], { plain = true })
+      ev.spawn(print)]],
+      { plain = true }
+    )
     assert.same({ code = 0, stdout = "", stderr = "" }, result)
   end)
 end)
@@ -201,7 +211,8 @@ describe("running out", function()
   if not os.getenv("EVHOST_SANITIZE") then -- its shadow memory doesn't fit under a limit
     for _, make in ipairs { "ev.after(9, print)", "ev.spawn(ev.sleep, 9); ev.sleep(0)" } do
       it("of memory is a clear error: " .. make, function()
-        local result = host.run(("while true do %s end"):format(make), { before = "ulimit -v 200000" })
+        local result =
+          host.run(("while true do %s end"):format(make), { before = "ulimit -v 200000" })
         assert.equal(1, result.code)
         assert.matches("not enough memory", result.stderr)
       end)
@@ -214,10 +225,16 @@ describe("the log", function()
 
   it("is one harmless line an event, as text or JSON", function()
     local stamp = "^%d+%-%d+%-%d+T[%d:]+[+-]%d%d:%d%d "
-    assert.matches(stamp .. 'warn %[j%] a\\n\\x1b\\x9b\\xffé n=1 s="x y"\n$', host.run(LINE).stderr)
+    assert.matches(
+      stamp .. 'warn %[j%] a\\n\\x1b\\x9b\\xffé n=1 s="x y"\n$',
+      host.run(LINE).stderr
+    )
     local event = require("cjson").decode(host.run(LINE, { flags = { "--log", "json" } }).stderr)
     event.time = nil
-    assert.same({ level = "warn", job = "j", message = "a\n\27\u{9b}\u{fffd}é", n = 1, s = "x y" }, event)
+    assert.same(
+      { level = "warn", job = "j", message = "a\n\27\u{9b}\u{fffd}é", n = 1, s = "x y" },
+      event
+    )
   end)
 
   it("does not stall the loop when its reader does, and loses nothing", function()
@@ -226,6 +243,9 @@ describe("the log", function()
       for i = 1, 20000 do require("evhost.log").info("line " .. i) end
       io.open(%q, "w"):close()]]):format(done))
     local command = "%s %s 2>&1 | { until [ -e %s ]; do sleep 0.01; done; cut -d' ' -f4; }"
-    assert.equal(shell.capture("seq 20000"), (shell.capture(command:format(host.path, script, done))))
+    assert.equal(
+      shell.capture("seq 20000"),
+      (shell.capture(command:format(host.path, script, done)))
+    )
   end)
 end)

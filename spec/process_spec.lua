@@ -194,6 +194,9 @@ describe("ev.process", function()
   end)
 
   it("returns a failure to start", function()
-    assert.matches("^nil\tcannot run 'no%-such'.*\tENOENT", output 'print(ev.process { "no-such" })')
+    assert.matches(
+      "^nil\tcannot run 'no%-such'.*\tENOENT",
+      output 'print(ev.process { "no-such" })'
+    )
   end)
 end)

@@ -63,7 +63,8 @@ describe("SIGPIPE", function()
         print((select(3, writer:write("x"))))
         ev.sleep(0.001)
         print(os.execute("kill -s PIPE $$"))]]
-      local result = shell.run { "env", "--default-signal", plain and "lua5.4" or host.path, script }
+      local result =
+        shell.run { "env", "--default-signal", plain and "lua5.4" or host.path, script }
       assert.equal("EPIPE\nnil\tsignal\t13\n", result.stdout)
     end)
   end

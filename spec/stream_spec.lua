@@ -18,58 +18,76 @@ local function stream_of(text, piece)
 end
 
 describe("reading a stream #loop", function()
-  it("agrees with Lua's files, however the bytes arrive", virtual(function()
-    math.randomseed(7)
-    for _ = 1, 150 do
-      local text = ("x"):rep(math.random(1, 400)):gsub(".", function()
-        return ({ "\n", "a", "b", "\0", "\r" })[math.random(5)]
-      end)
-      local file <close> = io.tmpfile()
-      file:write(text):seek("set")
-      local stream <close> = stream_of(text, math.random(1, 90))
-      for step = 1, 41 do
-        local format = step == 40 and "a" or ({ "l", "L", "*l", 0, 1, 17 })[math.random(6)]
-        assert.equal(file:read(format), stream:read(format))
+  it(
+    "agrees with Lua's files, however the bytes arrive",
+    virtual(function()
+      math.randomseed(7)
+      for _ = 1, 150 do
+        local text = ("x"):rep(math.random(1, 400)):gsub(".", function()
+          return ({ "\n", "a", "b", "\0", "\r" })[math.random(5)]
+        end)
+        local file <close> = io.tmpfile()
+        file:write(text):seek("set")
+        local stream <close> = stream_of(text, math.random(1, 90))
+        for step = 1, 41 do
+          local format = step == 40 and "a" or ({ "l", "L", "*l", 0, 1, 17 })[math.random(6)]
+          assert.equal(file:read(format), stream:read(format))
+        end
       end
-    end
-  end))
+    end)
+  )
 
-  it("with recv gives what is there", virtual(function()
-    local stream = stream_of("abcdef", 4)
-    assert.same({ "abc", "d", "ef" }, { stream:recv(3), stream:recv(), stream:recv(), stream:recv() })
-  end))
+  it(
+    "with recv gives what is there",
+    virtual(function()
+      local stream = stream_of("abcdef", 4)
+      assert.same(
+        { "abc", "d", "ef" },
+        { stream:recv(3), stream:recv(), stream:recv(), stream:recv() }
+      )
+    end)
+  )
 
-  it("with lines ends with a last line that has no newline, and survives a break", virtual(function()
-    local stream, closures = stream_of("a\n\nb\nc", 3), {}
-    for line in stream:lines() do
-      closures[#closures + 1] = function()
-        return line
+  it(
+    "with lines ends with a last line that has no newline, and survives a break",
+    virtual(function()
+      local stream, closures = stream_of("a\n\nb\nc", 3), {}
+      for line in stream:lines() do
+        closures[#closures + 1] = function()
+          return line
+        end
+        if line == "" then
+          break
+        end
       end
-      if line == "" then
-        break
-      end
-    end
-    assert.same({ "a", "" }, { closures[1](), closures[2]() })
-    local rest = stream:lines("L")
-    assert.same({ "b\n", "c" }, { rest(), rest(), rest() })
-  end))
+      assert.same({ "a", "" }, { closures[1](), closures[2]() })
+      local rest = stream:lines("L")
+      assert.same({ "b\n", "c" }, { rest(), rest(), rest() })
+    end)
+  )
 
-  it("keeps its bytes when it is cancelled", virtual(function()
-    local stream = stream_of("half a line\n", 6)
-    assert.is_false(ev.timeout(0.5, stream.read, stream))
-    assert.equal("half a line", stream:read())
-  end))
+  it(
+    "keeps its bytes when it is cancelled",
+    virtual(function()
+      local stream = stream_of("half a line\n", 6)
+      assert.is_false(ev.timeout(0.5, stream.read, stream))
+      assert.equal("half a line", stream:read())
+    end)
+  )
 
-  it("refuses past its limits, and loses nothing", virtual(function()
-    local stream = stream_of("12345\n123456789\n", 4):limit(5, 7)
-    assert.equal("12345", stream:read())
-    local _, message, code = stream:read()
-    assert.matches("a line is over the limit of 5 bytes", message)
-    assert.equal("EMSGSIZE", code)
-    assert.matches("over the limit of 5", raised(stream:lines()))
-    assert.matches("over the limit of 7", (select(2, stream:read("a"))))
-    assert.equal("123456789", stream:limit(math.huge):read())
-  end))
+  it(
+    "refuses past its limits, and loses nothing",
+    virtual(function()
+      local stream = stream_of("12345\n123456789\n", 4):limit(5, 7)
+      assert.equal("12345", stream:read())
+      local _, message, code = stream:read()
+      assert.matches("a line is over the limit of 5 bytes", message)
+      assert.equal("EMSGSIZE", code)
+      assert.matches("over the limit of 5", raised(stream:lines()))
+      assert.matches("over the limit of 7", (select(2, stream:read("a"))))
+      assert.equal("123456789", stream:limit(math.huge):read())
+    end)
+  )
 
   it("refuses an endless line by default", function()
     local zeros <close> = ev.stream(assert(io.open("/dev/zero")))
@@ -84,60 +102,72 @@ describe("reading a stream #loop", function()
 end)
 
 describe("writing a stream #loop", function()
-  it("waits for the reader, and never interleaves", virtual(function()
-    local reader, writer = ev.socketpair()
-    local done = 0
-    for _, letter in ipairs { "a", "b", "c" } do
-      ev.spawn(function()
-        assert(writer:write(letter:rep(3000000), 1, "\n"))
-        done = done + 1
-        return done == 3 and writer:shutdown()
-      end)
-    end
-    ev.sleep(1)
-    assert.equal(0, done)
-    for _, letter in ipairs { "a", "b", "c" } do
-      assert.is_true(letter:rep(3000000) .. "1" == reader:read())
-    end
-    assert.is_nil(reader:read())
-  end))
-
-  it("lets the next writer go on when one is cancelled", virtual(function()
-    local reader, writer = ev.pipe()
-    local first = ev.spawn(writer.write, writer, ("a"):rep(1 << 21))
-    ev.spawn(writer.write, writer, "end\n")
-    ev.after(1, first.cancel, first)
-    ev.sleep(2)
-    assert.matches("^a+end$", reader:read())
-  end))
-
-  it("delivers every reply to pipelined requests, even to a slow reader after close", virtual(function()
-    local client, server = ev.socketpair()
-    local padding = ("x"):rep(500)
-    ev.spawn(function()
-      for line in server:lines() do
-        server:write(line, padding, "\n")
+  it(
+    "waits for the reader, and never interleaves",
+    virtual(function()
+      local reader, writer = ev.socketpair()
+      local done = 0
+      for _, letter in ipairs { "a", "b", "c" } do
+        ev.spawn(function()
+          assert(writer:write(letter:rep(3000000), 1, "\n"))
+          done = done + 1
+          return done == 3 and writer:shutdown()
+        end)
       end
-      server:close()
-    end)
-    client:write(("request\n"):rep(2000))
-    client:shutdown()
-    local replies = 0
-    for line in client:lines() do
-      replies = replies + (line == "request" .. padding and 1 or 0)
       ev.sleep(1)
-    end
-    assert.equal(2000, replies)
-  end))
+      assert.equal(0, done)
+      for _, letter in ipairs { "a", "b", "c" } do
+        assert.is_true(letter:rep(3000000) .. "1" == reader:read())
+      end
+      assert.is_nil(reader:read())
+    end)
+  )
 
-  it("can still read after shutdown, but not write", virtual(function()
-    local a, b = ev.socketpair()
-    assert.is_true(a:shutdown())
-    assert.equal("", b:read("a"))
-    b:write("reply\n")
-    assert.equal("reply", a:read())
-    assert.equal("EPIPE", (select(3, a:write("x"))))
-  end))
+  it(
+    "lets the next writer go on when one is cancelled",
+    virtual(function()
+      local reader, writer = ev.pipe()
+      local first = ev.spawn(writer.write, writer, ("a"):rep(1 << 21))
+      ev.spawn(writer.write, writer, "end\n")
+      ev.after(1, first.cancel, first)
+      ev.sleep(2)
+      assert.matches("^a+end$", reader:read())
+    end)
+  )
+
+  it(
+    "delivers every reply to pipelined requests, even to a slow reader after close",
+    virtual(function()
+      local client, server = ev.socketpair()
+      local padding = ("x"):rep(500)
+      ev.spawn(function()
+        for line in server:lines() do
+          server:write(line, padding, "\n")
+        end
+        server:close()
+      end)
+      client:write(("request\n"):rep(2000))
+      client:shutdown()
+      local replies = 0
+      for line in client:lines() do
+        replies = replies + (line == "request" .. padding and 1 or 0)
+        ev.sleep(1)
+      end
+      assert.equal(2000, replies)
+    end)
+  )
+
+  it(
+    "can still read after shutdown, but not write",
+    virtual(function()
+      local a, b = ev.socketpair()
+      assert.is_true(a:shutdown())
+      assert.equal("", b:read("a"))
+      b:write("reply\n")
+      assert.equal("reply", a:read())
+      assert.equal("EPIPE", (select(3, a:write("x"))))
+    end)
+  )
 
   it("does not block the loop on a standard output that nobody reads", function()
     local script = host.script [[
@@ -151,19 +181,22 @@ describe("writing a stream #loop", function()
 end)
 
 describe("closing a stream #loop", function()
-  it("ends the waits on it, and makes later use an error", virtual(function()
-    local stream, _ = ev.socketpair()
-    local reading = ev.spawn(stream.read, stream)
-    local writing = ev.spawn(stream.write, stream, ("x"):rep(1 << 22))
-    ev.sleep(1)
-    stream:close()
-    stream:close()
-    assert.equal("ECANCELED", (select(3, reading:join())))
-    assert.equal("ECANCELED", (select(3, writing:join())))
-    for _, method in ipairs { "read", "recv", "lines", "write", "shutdown", "getfd" } do
-      assert.matches("the stream is closed", raised(stream[method], stream))
-    end
-  end))
+  it(
+    "ends the waits on it, and makes later use an error",
+    virtual(function()
+      local stream, _ = ev.socketpair()
+      local reading = ev.spawn(stream.read, stream)
+      local writing = ev.spawn(stream.write, stream, ("x"):rep(1 << 22))
+      ev.sleep(1)
+      stream:close()
+      stream:close()
+      assert.equal("ECANCELED", (select(3, reading:join())))
+      assert.equal("ECANCELED", (select(3, writing:join())))
+      for _, method in ipairs { "read", "recv", "lines", "write", "shutdown", "getfd" } do
+        assert.matches("the stream is closed", raised(stream[method], stream))
+      end
+    end)
+  )
 
   it("happens when it is collected", function()
     loop.heap_kb()

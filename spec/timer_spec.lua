@@ -9,7 +9,10 @@ describe("the timer queue", function()
   it("agrees with a sorted list", function()
     for seed = 1, 8 do
       local result = shell.run { os.getenv("EVHOST_BUILD") .. "/spec/timer_queue_property", seed }
-      assert.is_true(tonumber(result.stdout:match("^(%d+) fired in order") or 0) > 5000, result.stdout)
+      assert.is_true(
+        tonumber(result.stdout:match("^(%d+) fired in order") or 0) > 5000,
+        result.stdout
+      )
     end
   end)
 end)
@@ -23,7 +26,8 @@ describe("durations", function()
 
   it("are seconds or text", function()
     local cases = { ["250ms"] = 0.25, ["90s"] = 90, ["1h30m"] = 5400, ["2d"] = 172800 }
-    cases["1.5h"], cases[" 1H 30M "], cases["5"], cases["1w"], cases["70ms"] = 5400, 5400, 5, 604800, 0.07
+    cases["1.5h"], cases[" 1H 30M "], cases["5"], cases["1w"], cases["70ms"] =
+      5400, 5400, 5, 604800, 0.07
     cases[-3], cases["-1s"], cases[math.huge], cases[1e300] = 0, 0, math.huge, math.huge
     for given, seconds in pairs(cases) do
       assert.equal(seconds, remaining(given), given)
@@ -35,7 +39,10 @@ describe("durations", function()
       local err = raised(function()
         ev.after(bad, print)
       end)
-      assert.matches("timer_spec.lua:%d+: bad argument #1 to 'after' %(delay must be a duration", err)
+      assert.matches(
+        "timer_spec.lua:%d+: bad argument #1 to 'after' %(delay must be a duration",
+        err
+      )
     end
     assert.matches("period must be above 0", raised(ev.every, 0, print))
     assert.matches("#2.*function expected, got nil", raised(ev.after, 1, nil))
@@ -100,70 +107,85 @@ describe("ev.after #loop", function()
 end)
 
 describe("timers", function()
-  it("fire by deadline, and in order of creation when tied", virtual(function()
-    local seen, note = loop.recorder()
-    local ticker = ev.every(1, note, "every")
-    local moved = ev.after(9, note, "moved")
-    for i = 1, 5 do
-      ev.after(2, note, i)
-    end
-    ev.after(1.5, note, "early")
-    moved:reset(2)
-    ev.sleep(2)
-    ticker:cancel()
-    assert.same({ "every", "early", "every", "moved", 1, 2, 3, 4, 5 }, seen)
-  end))
-
-  it("can be reset while armed, once fired and once cancelled", virtual(function()
-    local began, seen = ev.now(), {}
-    local timer = ev.after(2, function()
-      seen[#seen + 1] = ev.now() - began
-    end)
-    ev.sleep(1)
-    timer:reset()
-    ev.sleep(3)
-    assert.is_false(timer:active())
-    timer:reset(8):reset(1)
-    ev.sleep(2)
-    timer:reset():cancel()
-    timer:reset()
-    ev.sleep(20)
-    assert.same({ 3, 5, 7 }, seen)
-    assert.same({ remaining = 0, runs = 3, missed = 0 }, timer:info())
-  end))
-
-  it("can be cancelled twice, by their callback, by one due with them, or by <close>", virtual(function()
-    local seen, note = loop.recorder()
-    local ticker, victim
-    ticker = ev.every(1, function()
-      note "tick"
+  it(
+    "fire by deadline, and in order of creation when tied",
+    virtual(function()
+      local seen, note = loop.recorder()
+      local ticker = ev.every(1, note, "every")
+      local moved = ev.after(9, note, "moved")
+      for i = 1, 5 do
+        ev.after(2, note, i)
+      end
+      ev.after(1.5, note, "early")
+      moved:reset(2)
+      ev.sleep(2)
       ticker:cancel()
-      ticker:cancel()
-      victim:cancel()
+      assert.same({ "every", "early", "every", "moved", 1, 2, 3, 4, 5 }, seen)
     end)
-    victim = ev.after(1, note, "victim")
-    do
-      local _ <close> = ev.after(1, note, "closed")
-    end
-    ev.sleep(5)
-    assert.same({ "tick" }, seen)
-  end))
+  )
 
-  it("describe themselves, and are counted and listed", virtual(function()
-    local timer = ev.every("2s", print)
-    assert.matches("^timer %(every 2s, next in 2.000s%)", tostring(timer))
-    assert.equal(1, ev.stats().timers)
-    assert.equal(2, #ev.handles()) -- with the task that runs this spec
-    timer:cancel()
-    assert.matches("inactive", tostring(timer))
-    assert.equal(0, ev.stats().timers)
-  end))
+  it(
+    "can be reset while armed, once fired and once cancelled",
+    virtual(function()
+      local began, seen = ev.now(), {}
+      local timer = ev.after(2, function()
+        seen[#seen + 1] = ev.now() - began
+      end)
+      ev.sleep(1)
+      timer:reset()
+      ev.sleep(3)
+      assert.is_false(timer:active())
+      timer:reset(8):reset(1)
+      ev.sleep(2)
+      timer:reset():cancel()
+      timer:reset()
+      ev.sleep(20)
+      assert.same({ 3, 5, 7 }, seen)
+      assert.same({ remaining = 0, runs = 3, missed = 0 }, timer:info())
+    end)
+  )
 
-  it("survive clear_timers when they are a sleep or a timeout", virtual(function()
-    ev.after(1, ev.clear_timers)
-    ev.after(2, error, "cleared")
-    assert.same({ false, "timeout" }, { ev.timeout(3, ev.sleep, 4) })
-  end))
+  it(
+    "can be cancelled twice, by their callback, by one due with them, or by <close>",
+    virtual(function()
+      local seen, note = loop.recorder()
+      local ticker, victim
+      ticker = ev.every(1, function()
+        note "tick"
+        ticker:cancel()
+        ticker:cancel()
+        victim:cancel()
+      end)
+      victim = ev.after(1, note, "victim")
+      do
+        local _ <close> = ev.after(1, note, "closed")
+      end
+      ev.sleep(5)
+      assert.same({ "tick" }, seen)
+    end)
+  )
+
+  it(
+    "describe themselves, and are counted and listed",
+    virtual(function()
+      local timer = ev.every("2s", print)
+      assert.matches("^timer %(every 2s, next in 2.000s%)", tostring(timer))
+      assert.equal(1, ev.stats().timers)
+      assert.equal(2, #ev.handles()) -- with the task that runs this spec
+      timer:cancel()
+      assert.matches("inactive", tostring(timer))
+      assert.equal(0, ev.stats().timers)
+    end)
+  )
+
+  it(
+    "survive clear_timers when they are a sleep or a timeout",
+    virtual(function()
+      ev.after(1, ev.clear_timers)
+      ev.after(2, error, "cleared")
+      assert.same({ false, "timeout" }, { ev.timeout(3, ev.sleep, 4) })
+    end)
+  )
 
   it("do not keep the loop running once unreferenced", function()
     local timer <close> = ev.every(1000, print):unref()
@@ -174,21 +196,27 @@ describe("timers", function()
 end)
 
 describe("ev.every", function()
-  it("does not drift", virtual(function()
-    local began, last = ev.now(), nil
-    local ticker = ev.every("100ms", function()
-      last = ev.now()
-      ev.sleep("30ms")
+  it(
+    "does not drift",
+    virtual(function()
+      local began, last = ev.now(), nil
+      local ticker = ev.every("100ms", function()
+        last = ev.now()
+        ev.sleep("30ms")
+      end)
+      ev.sleep("30m")
+      assert.same({ 1800, 18000 }, { last - began, ticker:info().runs })
     end)
-    ev.sleep("30m")
-    assert.same({ 1800, 18000 }, { last - began, ticker:info().runs })
-  end))
+  )
 
-  it("drops and counts the ticks that are due while its callback waits", virtual(function()
-    local ticker = ev.every(1, ev.sleep, 2.5)
-    ev.sleep(9.5)
-    assert.same({ remaining = 0.5, period = 1, runs = 3, missed = 6 }, ticker:info())
-  end))
+  it(
+    "drops and counts the ticks that are due while its callback waits",
+    virtual(function()
+      local ticker = ev.every(1, ev.sleep, 2.5)
+      ev.sleep(9.5)
+      assert.same({ remaining = 0.5, period = 1, runs = 3, missed = 6 }, ticker:info())
+    end)
+  )
 
   it("drops and counts the ticks that a held loop missed #loop", function()
     local ticker <close> = ev.every(0.01, function() end)

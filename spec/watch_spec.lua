@@ -16,27 +16,33 @@ local function tcp_pair()
 end
 
 describe("ev.watch #loop", function()
-  it("is level-triggered, and counts what the stream has buffered", virtual(function()
-    local reader, writer = ev.pipe()
-    local seen = {}
-    ev.watch(reader, "r", function(readable, writable)
-      seen[#seen + 1] = { reader:read(), readable, writable }
-    end)
-    writer:write("one\ntwo\n")
-    ev.sleep(1)
-    assert.same({ { "one", true, false }, { "two", true, false } }, seen)
-  end))
-
-  it("is paused while its callback waits", virtual(function()
-    local _, writer = ev.socketpair()
-    local calls = 0
-    ev.watch(writer, "w", function()
-      calls = calls + 1
+  it(
+    "is level-triggered, and counts what the stream has buffered",
+    virtual(function()
+      local reader, writer = ev.pipe()
+      local seen = {}
+      ev.watch(reader, "r", function(readable, writable)
+        seen[#seen + 1] = { reader:read(), readable, writable }
+      end)
+      writer:write("one\ntwo\n")
       ev.sleep(1)
+      assert.same({ { "one", true, false }, { "two", true, false } }, seen)
     end)
-    ev.sleep(2.5)
-    assert.equal(3, calls)
-  end))
+  )
+
+  it(
+    "is paused while its callback waits",
+    virtual(function()
+      local _, writer = ev.socketpair()
+      local calls = 0
+      ev.watch(writer, "w", function()
+        calls = calls + 1
+        ev.sleep(1)
+      end)
+      ev.sleep(2.5)
+      assert.equal(3, calls)
+    end)
+  )
 
   it("shares an fd, and cancelling one watcher leaves the others", function()
     local client, peer = tcp_pair()
@@ -64,24 +70,30 @@ describe("ev.watch #loop", function()
     ev.run()
   end)
 
-  it("finds a hang-up or an error ready, again and again", virtual(function()
-    local reader, writer = ev.pipe()
-    assert.is_false(ev.timeout(1, writer.write, writer, ("x"):rep(1 << 21)))
-    reader:close()
-    assert.is_true(ev.wait(writer, "w", 1) and ev.wait(writer, "w", 1))
-    assert.equal("EPIPE", select(3, writer:write("x")))
-    reader, writer = ev.pipe()
-    writer:close()
-    assert.is_true(ev.wait(reader, "r", 1))
-  end))
+  it(
+    "finds a hang-up or an error ready, again and again",
+    virtual(function()
+      local reader, writer = ev.pipe()
+      assert.is_false(ev.timeout(1, writer.write, writer, ("x"):rep(1 << 21)))
+      reader:close()
+      assert.is_true(ev.wait(writer, "w", 1) and ev.wait(writer, "w", 1))
+      assert.equal("EPIPE", select(3, writer:write("x")))
+      reader, writer = ev.pipe()
+      writer:close()
+      assert.is_true(ev.wait(reader, "r", 1))
+    end)
+  )
 
-  it("ends when its stream is closed, and the peer sees the end", virtual(function()
-    local ours, theirs = ev.socketpair()
-    local by_stream, by_number = ev.watch(ours, "r", error), ev.watch(ours:getfd(), "r", error)
-    ours:close()
-    assert.same({ false, false }, { by_stream:active(), by_number:active() })
-    assert.is_nil(theirs:read())
-  end))
+  it(
+    "ends when its stream is closed, and the peer sees the end",
+    virtual(function()
+      local ours, theirs = ev.socketpair()
+      local by_stream, by_number = ev.watch(ours, "r", error), ev.watch(ours:getfd(), "r", error)
+      ours:close()
+      assert.same({ false, false }, { by_stream:active(), by_number:active() })
+      assert.is_nil(theirs:read())
+    end)
+  )
 
   it("survives a watched fd being closed, and its number being used again", function()
     local client, peer = tcp_pair()
@@ -124,14 +136,21 @@ describe("ev.watch #loop", function()
 end)
 
 describe("ev.wait #loop", function()
-  it("is true when ready and false on timeout", virtual(function()
-    local reader, writer = ev.pipe()
-    assert.is_false(ev.wait(reader, "r", 0))
-    assert.is_false(ev.wait(reader, "r", "1h"))
-    ev.after(1, writer.write, writer, "x")
-    assert.is_true(ev.wait({ pollfd = function() return reader:getfd() end }, "r"))
-    assert.is_true(ev.wait(reader, "r", 0))
-  end))
+  it(
+    "is true when ready and false on timeout",
+    virtual(function()
+      local reader, writer = ev.pipe()
+      assert.is_false(ev.wait(reader, "r", 0))
+      assert.is_false(ev.wait(reader, "r", "1h"))
+      ev.after(1, writer.write, writer, "x")
+      assert.is_true(ev.wait({
+        pollfd = function()
+          return reader:getfd()
+        end,
+      }, "r"))
+      assert.is_true(ev.wait(reader, "r", 0))
+    end)
+  )
 
   it("leaves no fd behind, however it ends", function()
     local client, peer = tcp_pair()

@@ -11,7 +11,7 @@ typedef struct {
 static const struct {
   const char *name;
   double seconds;
-} UNITS[] = {{"ms", 1e-3}, {"s", 1},     {"m", 60},    {"h", 3600}, {"d", 86400},
+} UNITS[] = {{"ms", 1e-3},  {"s", 1},     {"m", 60},    {"h", 3600}, {"d", 86400},
              {"w", 604800}, {"us", 1e-6}, {"ns", 1e-9}, {"min", 60}, {"sec", 1}};
 
 static void skip_blanks(Text *text) {

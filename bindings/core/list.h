@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER(pointer, type, member)                                                           \
+  ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 typedef struct Link {
   struct Link *next, *prev;

@@ -38,8 +38,10 @@ static size_t decode(const unsigned char *at, size_t left, uint32_t *code) {
 }
 
 static bool is_harmless(uint32_t code, bool as_json) {
-  if (code < 0x7F) return as_json ? code >= ' ' && code != '"' && code != '\\' : code >= ' ' || code == '\t';
-  bool breaks_or_reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  if (code < 0x7F)
+    return as_json ? code >= ' ' && code != '"' && code != '\\' : code >= ' ' || code == '\t';
+  bool breaks_or_reorders =
+      (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return code >= 0xA0 && !breaks_or_reorders;
 }
 

@@ -172,7 +172,13 @@ function Execution:failure(stage)
   output = self.given.stderr == "stdout" and self.outputs[1] or output
   local tail = output and output:last_lines(LINES_IN_MESSAGE) or ""
   local place = #self.stages > 1 and (" (stage %d)"):format(stage) or ""
-  return ("'%s'%s %s%s%s"):format(self.stages[stage][1], place, how, tail ~= "" and ": " or "", tail)
+  return ("'%s'%s %s%s%s"):format(
+    self.stages[stage][1],
+    place,
+    how,
+    tail ~= "" and ": " or "",
+    tail
+  )
 end
 
 ---@param self evhost.Execution

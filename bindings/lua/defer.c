@@ -79,7 +79,8 @@ static Call *take_call(lua_State *L, Loop *loop) {
 }
 
 void defer_call(lua_State *L, Loop *loop, int value_count, Link *queue) {
-  Call model = {.runnable.run = run_call, .owner = loop->current->owner, .value_count = value_count};
+  Call model = {
+      .runnable.run = run_call, .owner = loop->current->owner, .value_count = value_count};
   if (value_count > INLINE_VALUES) pack(L, value_count);
   for (int i = value_count > INLINE_VALUES ? 1 : value_count; i-- > 0;)
     model.values[i] = anchor_add(&loop->anchors, L);

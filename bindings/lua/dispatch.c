@@ -61,7 +61,8 @@ static bool fire_timer(Loop *loop) {
 static bool dispatch_event(Loop *loop) {
   if (loop->backlog == BACKLOG_LAST_BATCH) loop->backlog = BACKLOG_NONE; // it was the last anyway
   pace_start(&loop->chain, 1);
-  if (!loop->timers_due && list_is_empty(&loop->fds.ready) && !loop->has_signals_to_tell) return false;
+  if (!loop->timers_due && list_is_empty(&loop->fds.ready) && !loop->has_signals_to_tell)
+    return false;
   fiber_reserve(loop);
   if (loop->has_signals_to_tell && signal_tell_next(loop)) return true;
   if (list_is_empty(&loop->fds.ready)) return fire_timer(loop);

@@ -73,8 +73,8 @@ static int fiber_returned(lua_State *L, int status, lua_KContext context) {
 // The pcall lets <close> handlers wait while an error unwinds, and leaves the thread fit for reuse.
 static int fiber_main(lua_State *L) {
   int argument_count = lua_gettop(L) - AT_ORIGIN - 1;
-  return fiber_returned(L, lua_pcallk(L, argument_count, LUA_MULTRET, AT_HANDLER, 0, fiber_returned),
-                        0);
+  return fiber_returned(
+      L, lua_pcallk(L, argument_count, LUA_MULTRET, AT_HANDLER, 0, fiber_returned), 0);
 }
 
 Fiber *fiber_take(Loop *loop, Handle *origin, Group *owner) {

@@ -6,8 +6,8 @@
 
 enum {
   HANDLE_UNREF = 1,
-  HANDLE_HIDDEN = 2, // ours, not the script's
-  HANDLE_BUSY = 4,   // its callback has not returned yet
+  HANDLE_HIDDEN = 2,  // ours, not the script's
+  HANDLE_BUSY = 4,    // its callback has not returned yet
   HANDLE_OWN_FLAG = 8 // this and higher bits are each class's own
 };
 

@@ -33,8 +33,8 @@ static size_t read_fields(lua_State *L, Field *fields) {
   for (lua_pushnil(L); lua_next(L, AT_FIELDS); lua_pushvalue(L, -4)) {
     luaL_argcheck(L, count < MOST_FIELDS, AT_FIELDS, "too many fields");
     Field *field = &fields[count++];
-    field->is_bare = lua_isboolean(L, -1) ||
-                     (lua_type(L, -1) == LUA_TNUMBER && isfinite(lua_tonumber(L, -1)));
+    field->is_bare =
+        lua_isboolean(L, -1) || (lua_type(L, -1) == LUA_TNUMBER && isfinite(lua_tonumber(L, -1)));
     int value = lua_gettop(L);
     field->name = push_text(L, value - 1);
     field->value = push_text(L, value);

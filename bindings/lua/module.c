@@ -46,9 +46,10 @@ static const HandleClass *const CLASSES[] = {
 };
 
 static const luaL_Reg *const FUNCTIONS[] = {
-    CLOCK_FUNCTIONS,    TIMER_FUNCTIONS,    DEFER_FUNCTIONS,   WATCH_FUNCTIONS,     SIGNAL_FUNCTIONS,
-    DISPATCH_FUNCTIONS, SHUTDOWN_FUNCTIONS, ERROR_FUNCTIONS,   STATS_FUNCTIONS,     TASK_FUNCTIONS,
-    SCOPE_FUNCTIONS,    STREAM_FUNCTIONS,   CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS,
+    CLOCK_FUNCTIONS,   TIMER_FUNCTIONS,     DEFER_FUNCTIONS,    WATCH_FUNCTIONS,
+    SIGNAL_FUNCTIONS,  DISPATCH_FUNCTIONS,  SHUTDOWN_FUNCTIONS, ERROR_FUNCTIONS,
+    STATS_FUNCTIONS,   TASK_FUNCTIONS,      SCOPE_FUNCTIONS,    STREAM_FUNCTIONS,
+    CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS,
 };
 
 static const char PUBLIC_KEY[] = "evhost.public";
@@ -62,19 +63,21 @@ static int l_check_mode(lua_State *L) {
   if (strcmp(mode, "check") != 0 && strcmp(mode, "next") != 0) return 0;
   luaL_where(L, 2);
   lua_pushfstring(L,
-                    "%s%s is refused under 'evhost %s', which only reads the script: move it into "
-                    "a job, or test for ev.mode == \"script\"",
-                    lua_tostring(L, -1), what, mode);
+                  "%s%s is refused under 'evhost %s', which only reads the script: move it into "
+                  "a job, or test for ev.mode == \"script\"",
+                  lua_tostring(L, -1), what, mode);
   return lua_error(L);
 }
 
-static const luaL_Reg HELPERS[] = {
-    {"check_mode", l_check_mode}, {"is_callable", arguments_is_callable},
-    {"duration", arguments_duration}, {"hide", handle_hide}, {NULL, NULL}};
+static const luaL_Reg HELPERS[] = {{"check_mode", l_check_mode},
+                                   {"is_callable", arguments_is_callable},
+                                   {"duration", arguments_duration},
+                                   {"hide", handle_hide},
+                                   {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS, CLOCK_INTERNALS, DISPATCH_INTERNALS, SHUTDOWN_INTERNALS, SOCKET_INTERNALS, SERVER_INTERNALS,
-    PROCESS_INTERNALS,
+    HELPERS,          CLOCK_INTERNALS,  DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
+    SOCKET_INTERNALS, SERVER_INTERNALS, PROCESS_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {

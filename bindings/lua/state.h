@@ -79,16 +79,16 @@ struct Fiber {
   WaitStep step;
   void (*release)(Loop *loop, Fiber *fiber);
   union {
-    void *subject;      // what it waits for
+    void *subject;        // what it waits for
     const void *rethrown; // the error that `traceback` belongs to
-    WaitStep postponed; // what it will do once others have run
+    WaitStep postponed;   // what it will do once others have run
   };
   lua_Integer count; // a number that the wait keeps between steps
   Scope *scope;      // the innermost
   Handle *origin;    // the task that it runs, or the handle whose callback it runs
   Group *owner;
-  Link sibling; // in loop->fibers
-  Link member;  // in its owner's callbacks
+  Link sibling;                        // in loop->fibers
+  Link member;                         // in its owner's callbacks
   Anchor thread_anchor, origin_anchor; // held for as long as the fiber exists
   Anchor traceback;
   int stack_top;
@@ -120,10 +120,10 @@ struct Loop {
   lua_State *dispatcher; // the stack on which the loop itself works
   bool is_closed, is_hosted, must_leave, has_failure;
 
-  Link ready;   // the run queue
-  Link batch;   // the part of it that was ready together, and so runs before anything else
-  Pace chain;   // how long the run queue has kept refilling itself
-  Pace streak;  // how long the running fiber has gone without needing to wait
+  Link ready;  // the run queue
+  Link batch;  // the part of it that was ready together, and so runs before anything else
+  Pace chain;  // how long the run queue has kept refilling itself
+  Pace streak; // how long the running fiber has gone without needing to wait
   Backlog backlog;
   Link corked; // streams with output to send when the running fiber stops
   Link spare_calls;
@@ -139,7 +139,7 @@ struct Loop {
   Nanos lag, worst_lag;
   bool is_virtual;
   Nanos virtual_now;
-  Nanos wall_set_at; // when, in virtual time, the virtual wall clock was last set,
+  Nanos wall_set_at;  // when, in virtual time, the virtual wall clock was last set,
   double wall_set_to; // and to what
   Pace virtual_pace;
   int clock_holds;

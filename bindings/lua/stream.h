@@ -12,8 +12,8 @@ typedef struct {
   FdListener reading;
   Link readers;
   Buffer input;
-  size_t scanned;    // bytes at the front of `input` that hold no newline
-  size_t read_size;  // grows while reads fill it
+  size_t scanned;   // bytes at the front of `input` that hold no newline
+  size_t read_size; // grows while reads fill it
   size_t line_limit, whole_limit;
 
   FdListener writing;

@@ -175,7 +175,8 @@ static int next_line(lua_State *L) {
   Loop *loop = loop_of(L);
   pace_step(&loop->streak);
   if (loop->current->must_stop || loop->streak.steps_to_reading <= 0) return iterate(L);
-  return take_line(L, lua_touserdata(L, lua_upvalueindex(UP_STREAM)), LINE | RAISES) ? 1 : iterate(L);
+  return take_line(L, lua_touserdata(L, lua_upvalueindex(UP_STREAM)), LINE | RAISES) ? 1
+                                                                                     : iterate(L);
 }
 
 // Returns no closing value, with which Lua 5.4.4 miscompiles `break`.

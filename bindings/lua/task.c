@@ -18,7 +18,8 @@ static void update_reference(Loop *loop, Handle *handle) {
   bool is_unref = handle->flags & HANDLE_UNREF;
   bool counts = task_status(task) == TASK_QUEUED && !is_unref;
   loop->references += (size_t)counts - (size_t)((handle->flags & COUNTS_AS_REFERENCE) != 0);
-  handle->flags = (uint8_t)((handle->flags & ~COUNTS_AS_REFERENCE) | (counts * COUNTS_AS_REFERENCE));
+  handle->flags =
+      (uint8_t)((handle->flags & ~COUNTS_AS_REFERENCE) | (counts * COUNTS_AS_REFERENCE));
   if (task_status(task) != TASK_RUNNING) return;
   fiber_set_unref(loop, task->fiber, is_unref);
   task->fiber->is_hidden = handle->flags & HANDLE_HIDDEN;

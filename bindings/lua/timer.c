@@ -151,8 +151,11 @@ static int l_clear_timers(lua_State *L) {
 
 static const luaL_Reg METHODS[] = {{"reset", l_reset}, {"info", l_info}, {NULL, NULL}};
 
-const HandleClass TIMER_CLASS = {
-    .kind = KIND_TIMER, .name = "timer", .methods = METHODS, .cancel = cancel, .describe = describe};
+const HandleClass TIMER_CLASS = {.kind = KIND_TIMER,
+                                 .name = "timer",
+                                 .methods = METHODS,
+                                 .cancel = cancel,
+                                 .describe = describe};
 
 const luaL_Reg TIMER_FUNCTIONS[] = {
     {"after", l_after}, {"every", l_every}, {"clear_timers", l_clear_timers}, {NULL, NULL}};

@@ -49,7 +49,8 @@ static int l_leave_virtual(lua_State *L) {
   Nanos now = clock_now();
   for (TimerNode *node; (node = timer_queue_pop(loop->timers, NEVER));) {
     Nanos left = node->deadline > loop->virtual_now ? node->deadline - loop->virtual_now : 0;
-    timer_queue_arm(loop->real_timers, node, node->deadline == NEVER ? NEVER : nanos_add(now, left));
+    timer_queue_arm(loop->real_timers, node,
+                    node->deadline == NEVER ? NEVER : nanos_add(now, left));
   }
   free(loop->timers);
   loop->timers = loop->real_timers;
@@ -70,9 +71,7 @@ static int l_hold_clock(lua_State *L) {
 
 const luaL_Reg CLOCK_FUNCTIONS[] = {{"now", l_now}, {"time", l_time}, {NULL, NULL}};
 
-const luaL_Reg CLOCK_INTERNALS[] = {{"enter_virtual", l_enter_virtual},
-                                    {"leave_virtual", l_leave_virtual},
-                                    {"is_virtual", l_is_virtual},
-                                    {"set_time", l_set_time},
-                                    {"hold_clock", l_hold_clock},
-                                    {NULL, NULL}};
+const luaL_Reg CLOCK_INTERNALS[] = {
+    {"enter_virtual", l_enter_virtual}, {"leave_virtual", l_leave_virtual},
+    {"is_virtual", l_is_virtual},       {"set_time", l_set_time},
+    {"hold_clock", l_hold_clock},       {NULL, NULL}};

@@ -135,7 +135,7 @@ void wait_cancel(Loop *loop, Fiber *fiber) {
 static int resumed(lua_State *L, int status, lua_KContext context) {
   (void)status;
   Fiber *fiber = *(Fiber **)lua_getextraspace(L);
-  Loop *loop = loop_of(L); // before the fiber, which is gone if Lua is closing
+  Loop *loop = loop_of(L);      // before the fiber, which is gone if Lua is closing
   if (loop->current != fiber) { // a script resumed our coroutine: drop its values, and wait on
     lua_settop(L, fiber->stack_top);
     return lua_yieldk(L, 0, context, resumed);

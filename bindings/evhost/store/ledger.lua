@@ -129,7 +129,18 @@ function calls.progress(self, name, ...)
   self:post(self.jobs[name], { "progress", ... })
 end
 
-function calls.finish(self, name, serial, attempt, status, started, finished, problem, output, state)
+function calls.finish(
+  self,
+  name,
+  serial,
+  attempt,
+  status,
+  started,
+  finished,
+  problem,
+  output,
+  state
+)
   local job = self.jobs[name]
   job.held = job.held - 1
   self:post(job, { "finish", serial, attempt, status, started, finished, problem, output, state })
