@@ -99,4 +99,4 @@ local function crontab(path, given)
   return jobs
 end
 
-return { crontab = crontab }
+return { crontab = crontab, DIALECTS = DIALECTS }

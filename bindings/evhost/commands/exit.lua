@@ -1,0 +1,27 @@
+-- Ends the process with a message, where nothing is running that needs an orderly shutdown.
+local log = require "evhost.log"
+
+local exit = {}
+
+---@param message string
+function exit.complain(message)
+  io.stderr:write("evhost: " .. log.escape(message) .. "\n")
+end
+
+---@param message string
+---@return any never
+function exit.failure(message)
+  exit.complain(message)
+  return os.exit(1, true)
+end
+
+---@param message string
+---@param command? string whose help to point to
+---@return any never
+function exit.usage(message, command)
+  exit.complain(message)
+  io.stderr:write(("Try 'evhost %s--help'.\n"):format(command and command .. " " or ""))
+  return os.exit(2, true)
+end
+
+return exit
