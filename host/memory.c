@@ -2,6 +2,24 @@
 
 #include <lauxlib.h>
 
+#ifdef EVHOST_MIMALLOC
+#include <mimalloc.h>
+
+// Replacing the allocator of a finished state keeps lauxlib's panic and warning functions. It is
+// safe because mimalloc also stands in for malloc, which made the blocks that exist by then.
+static void *allocate(void *heap, void *block, size_t old_size, size_t size) {
+  (void)old_size;
+  if (!block) return size ? mi_heap_malloc(heap, size) : NULL;
+  if (size) return mi_heap_realloc(heap, block, size);
+  mi_free(block);
+  return NULL;
+}
+#endif
+
 lua_State *memory_new_state(void) {
-  return luaL_newstate();
+  lua_State *L = luaL_newstate();
+#ifdef EVHOST_MIMALLOC
+  if (L && mi_is_in_heap_region(L)) lua_setallocf(L, allocate, mi_heap_get_default());
+#endif
+  return L;
 }

@@ -1,6 +1,5 @@
 #include "core/timer_queue.h"
 
-#include <stddef.h>
 #include <string.h>
 
 static void push(TimerNode **list, TimerNode *node) {
@@ -84,6 +83,8 @@ static void spread(TimerQueue *queue, TimerBucket *bucket) {
   mark_unused(queue, bucket);
   queue->cursor = bucket->earliest;
 
+  enum { LEVEL_OF_65_MICROSECONDS = 2 };
+  bool is_near = (bucket - queue->buckets) / 256 == LEVEL_OF_65_MICROSECONDS;
   TimerNode *due = NULL;
   size_t due_count = 0;
   for (bool more = true; more;) {
@@ -94,6 +95,8 @@ static void spread(TimerQueue *queue, TimerBucket *bucket) {
       lanes[lane] = node->next;
       more |= node->next != NULL;
       __builtin_prefetch(node->next);
+      if (is_near && queue->upcoming_count < TIMER_UPCOMING)
+        queue->upcoming[queue->upcoming_count++] = node;
       if (node->deadline != queue->cursor) {
         place(queue, node);
         continue;
@@ -115,6 +118,7 @@ Nanos timer_queue_next(TimerQueue *queue) {
 }
 
 TimerNode *timer_queue_pop(TimerQueue *queue, Nanos now) {
+  queue->upcoming_count = 0;
   for (;;) {
     TimerNode *node = queue->due;
     if (node) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "core/clock.h"
 
@@ -17,7 +18,7 @@ typedef struct TimerNode {
   uint64_t order; // set by the caller: the lowest goes first among equal deadlines
 } TimerNode;
 
-enum { TIMER_BUCKETS = 8 * 256, TIMER_LANES = 4 };
+enum { TIMER_BUCKETS = 8 * 256, TIMER_LANES = 8, TIMER_UPCOMING = 1024 };
 
 typedef struct {
   // No timer here is earlier. Cancelling leaves it alone, which costs at most one needless look.
@@ -34,6 +35,10 @@ typedef struct {
   uint32_t used_words;
   uint64_t used[TIMER_BUCKETS / 64];
   TimerBucket buckets[TIMER_BUCKETS];
+  // A pop may leave here some timers that are due within 65 µs, for the caller to prefetch. They
+  // are good until the queue is next used.
+  size_t upcoming_count;
+  TimerNode *upcoming[TIMER_UPCOMING];
 } TimerQueue;
 
 static inline bool timer_is_armed(const TimerNode *node) {

@@ -52,5 +52,11 @@ static inline void anchor_push(const Anchors *anchors, Anchor anchor, lua_State 
   lua_xmove(anchors->vault, L, 1);
 }
 
+// Brings the slot into the processor's cache.
+static inline void anchor_touch(const Anchors *anchors, Anchor anchor) {
+  lua_rawgeti(anchors->vault, (int)(anchor / ANCHORS_PER_PAGE), anchor % ANCHORS_PER_PAGE + 1);
+  lua_pop(anchors->vault, 1);
+}
+
 // The first anchor in use above `after`, or 0.
 Anchor anchor_next(const Anchors *anchors, Anchor after);

@@ -79,13 +79,16 @@ static Call *take_call(lua_State *L, Loop *loop) {
 }
 
 void defer_call(lua_State *L, Loop *loop, int value_count, Link *queue) {
-  Call model = {
-      .runnable.run = run_call, .owner = loop->current->owner, .value_count = value_count};
+  Anchor values[INLINE_VALUES] = {0};
   if (value_count > INLINE_VALUES) pack(L, value_count);
   for (int i = value_count > INLINE_VALUES ? 1 : value_count; i-- > 0;)
-    model.values[i] = anchor_add(&loop->anchors, L);
+    values[i] = anchor_add(&loop->anchors, L);
   Call *call = take_call(L, loop);
-  *call = model;
+  call->runnable.run = run_call;
+  call->owner = loop->current->owner;
+  call->value_count = value_count;
+  for (int i = 0; i < INLINE_VALUES; i++)
+    call->values[i] = ((volatile Anchor *)values)[i]; // one wide load would stall on the stores
   if (call->owner) group_hold(call->owner);
   loop->references++;
   list_append(queue, &call->runnable.link);

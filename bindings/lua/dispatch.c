@@ -10,6 +10,7 @@
 #include "lua/errors.h"
 #include "lua/fiber.h"
 #include "lua/overrun.h"
+#include "lua/prefetch.h"
 #include "lua/shutdown.h"
 #include "lua/signal.h"
 #include "lua/timer.h"
@@ -49,6 +50,7 @@ static bool fire_timer(Loop *loop) {
     loop->timers_due = 0;
     return false;
   }
+  if (loop->timers->upcoming_count > 1) prefetch_upcoming(loop);
   if (node->order & ORDER_IS_DEADLINE) {
     Deadline *deadline = CONTAINER(node, Deadline, node);
     deadline->expire(loop, deadline);

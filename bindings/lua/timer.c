@@ -38,6 +38,10 @@ static bool tick(Loop *loop, Ticker *ticker) {
   return !is_busy;
 }
 
+Handle *timer_handle(TimerNode *node) {
+  return &CONTAINER(node, Timer, node)->handle;
+}
+
 void timer_fire(Loop *loop, TimerNode *node) {
   Timer *timer = CONTAINER(node, Timer, node);
   Ticker *ticker = as_ticker(timer);

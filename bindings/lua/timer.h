@@ -8,3 +8,5 @@ extern const luaL_Reg TIMER_FUNCTIONS[];
 
 // Runs the callback of a timer that the queue has given up.
 void timer_fire(Loop *loop, TimerNode *node);
+
+Handle *timer_handle(TimerNode *node);

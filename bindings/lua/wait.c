@@ -81,12 +81,12 @@ int wait_interpose(lua_State *L, Loop *loop, Fiber *fiber, WaitStep step) {
   return fiber->must_stop ? raise_cancellation(L, loop, fiber) : step(L, loop, fiber);
 }
 
-static void on_timer(Loop *loop, Deadline *timer) {
+void wait_on_timer(Loop *loop, Deadline *timer) {
   wait_wake_first(loop, CONTAINER(timer, Fiber, timer));
 }
 
 void wait_set_timer(Fiber *fiber, Nanos delay) {
-  deadline_start(fiber->loop, &fiber->timer, delay, on_timer);
+  deadline_start(fiber->loop, &fiber->timer, delay, wait_on_timer);
 }
 
 void wait_end(Loop *loop, Fiber *fiber) {

@@ -36,6 +36,7 @@ int wait_for_others(lua_State *L, Fiber *fiber, WaitStep next);
 
 // Wakes the parked fiber after `delay`, if nothing else has.
 void wait_set_timer(Fiber *fiber, Nanos delay);
+void wait_on_timer(Loop *loop, Deadline *timer);
 
 // Takes the fiber out of all that it waits in, and nothing more.
 void wait_end(Loop *loop, Fiber *fiber);
