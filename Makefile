@@ -16,7 +16,7 @@ schedule_LIBS = -lcctz -lstdc++
 MODULES += json
 json_LIBS = -ljansson
 
-MODULES += account
+MODULES += account terminal
 
 MODULES += thread sqlite postgres
 sqlite_LIBS = -lsqlite3

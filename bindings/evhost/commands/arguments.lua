@@ -26,7 +26,16 @@ local HOST_OPTIONS = "-e --workers --watch"
 local SHARED_OPTIONS = "--crontab --dialect --state --name --grace --log"
 
 ---@type table<string, { options: string, job?: "required"|"optional", executes?: boolean }>
-local COMMANDS = {}
+local COMMANDS = {
+  check = { options = "-e", executes = true },
+  next = { options = "-e -n --tz --from --json", job = "optional", executes = true },
+  run = { options = "-e", job = "required", executes = true },
+  status = { options = "--json --prometheus" },
+  history = { options = "-n --json", job = "optional" },
+  logs = { options = "-n --json", job = "required" },
+  pause = { options = "", job = "required" },
+  resume = { options = "", job = "required" },
+}
 
 ---@param value string
 ---@param most integer
@@ -95,6 +104,9 @@ local OPTIONS = {
   ["-n"] = {
     field = "count",
     read = function(value)
+      if value == "all" then
+        return math.maxinteger
+      end
       return whole_number(value, 1000000000)
     end,
   },
@@ -212,6 +224,10 @@ local function read_operands(reader)
   end
   reader.script = not (settings.crontab or settings.code) and take() or nil
   reader.job = command.job and take() or nil
+  local is_named = settings.name and command.job and not command.executes
+  if is_named and reader.script and not (reader.job or source.is_script(reader.script)) then
+    reader.script, reader.job = nil, reader.script
+  end
   reader.script_words = { [0] = reader.words[0], reader.script or settings.code }
   reader.position = 1
   table.move(reader.words, reader.at, #reader.words, 2, reader.script_words)

@@ -8,10 +8,12 @@ function exit.complain(message)
   io.stderr:write("evhost: " .. log.escape(message) .. "\n")
 end
 
----@param message string
+---@param message string a problem on each line
 ---@return any never
 function exit.failure(message)
-  exit.complain(message)
+  for line in message:gmatch "[^\n]+" do
+    exit.complain(line)
+  end
   return os.exit(1, true)
 end
 

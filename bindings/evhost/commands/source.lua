@@ -6,24 +6,32 @@ local settings = require("evhost.internal").settings
 
 local source = {}
 
+local ACTIVITY = { timer = true, watcher = true, signal = true, task = true, server = true }
+local MOST_CANDIDATES, LONGEST_HINT = 1000, 400
+
 ---Sets `arg` around the word at `position`, and compiles the script if there is one.
 ---@alias evhost.commands.Loader fun(path: string?, words: string[], position: integer): function?, string?
 
 ---@param path string
 ---@return boolean
 function source.exists(path)
-  local ENOENT = 2
+  local ENOENT, ENAMETOOLONG = 2, 36
   local file <close>, _, code = io.open(path)
-  return file ~= nil or code ~= ENOENT
+  return file ~= nil or code ~= ENOENT and code ~= ENAMETOOLONG
+end
+
+---Tells a script, even a missing one, from a cron expression or a job's name.
+---@param word string
+---@return boolean
+function source.is_script(word)
+  local is_path = word:find "%.lua$" or word:find "^[%a./~_][^ ]*/"
+  return word == "-" or is_path ~= nil or source.exists(word)
 end
 
 local function declare_crontab()
   local declared, problems = pcall(ev.crontab, settings.crontab, { dialect = settings.dialect })
   if not declared then
-    for problem in tostring(problems):gmatch "[^\n]+" do
-      exit.complain(problem)
-    end
-    os.exit(1, true)
+    exit.failure(tostring(problems))
   end
 end
 
@@ -39,9 +47,47 @@ function source.run(request, load_script)
     chunk, problem = load(settings.code, "=(command line)")
   end
   if not chunk then
-    return exit.failure((tostring(problem):gsub("\n%s*", " ")))
+    return exit.failure(problem --[[@as string]])
   end
   return chunk(table.unpack(words, position + 1))
+end
+
+local function cancel_activity()
+  for _, handle in ipairs(ev.handles()) do
+    if ACTIVITY[tostring(handle):match "^%a+"] then
+      handle:cancel()
+    end
+  end
+end
+
+---Stops what the top level has set going, so that one job can run alone. What the job may have
+---been given to use stays: streams, children, channels.
+function source.silence()
+  cancel_activity()
+  ev.sleep(0) -- deferred calls cannot be cancelled, and may start more
+  cancel_activity()
+end
+
+---The job of that name, among those that the script has declared.
+---@param name string
+---@return evhost.Job
+function source.job(name)
+  local jobs = ev.jobs()
+  if jobs[name] then
+    return jobs[name]
+  elseif not next(jobs) then
+    return exit.usage(("no job named '%s' (none is declared)"):format(name), ev.mode)
+  end
+  -- Comparing with every name would take long where there are very many.
+  local candidates, count = {}, 0
+  for other in pairs(jobs) do
+    if count < MOST_CANDIDATES or other:sub(1, -3) == name:sub(1, -3) then
+      candidates[other], count = true, count + 1
+    end
+  end
+  local hint = require("evhost.options").suggest(name, candidates)
+  hint = #hint <= LONGEST_HINT and hint or "`evhost next` lists them"
+  return exit.usage(("no job named '%s' (%s)"):format(name, hint), ev.mode)
 end
 
 return source

@@ -1,0 +1,17 @@
+-- evhost pause, and evhost resume.
+local output = require "evhost.commands.output"
+local state = require "evhost.commands.state"
+
+---@param request evhost.commands.Request
+return function(request)
+  local name, pausing =
+    request.job, --[[@as string]]
+    request.command == "pause"
+  local changed = state.expect(state.open():set_paused(name, pausing))
+  local done, needless = "is paused", "was already paused"
+  if not pausing then
+    done, needless = "is resumed", "was not paused"
+  end
+  output.line(output.safe(name) .. " " .. (changed and done or needless))
+  output.finish()
+end

@@ -1,0 +1,30 @@
+-- evhost run: runs one job now, in the foreground.
+local ev = require "evhost"
+local internal = require "evhost.internal"
+local source = require "evhost.commands.source"
+
+local EXIT_CODES = { ok = 0, skipped = 75 } -- EX_TEMPFAIL
+
+-- Whoever presses Ctrl-C means the job, which is all that runs here.
+local DEFAULT_GRACE = 1
+
+---@param request evhost.commands.Request
+---@param load function
+return function(request, load)
+  ev.mode = "run"
+  internal.disable_run()
+  internal.set_grace(internal.settings.grace or DEFAULT_GRACE)
+  local status
+  -- SIGTERM alone would exit 0, although the job did not succeed.
+  internal.on_finish(function()
+    ev.exit(EXIT_CODES[status] or 1)
+  end)
+  load()
+  if internal.is_exiting() then
+    return
+  end
+  local job = source.job(request.job --[[@as string]])
+  source.silence()
+  status = (job:trigger():join() or {}).status
+  ev.exit(EXIT_CODES[status] or 1)
+end

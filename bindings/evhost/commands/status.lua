@@ -1,0 +1,140 @@
+-- evhost status: how each job is doing, and whether a host is running.
+local health = require "evhost.commands.health"
+local output = require "evhost.commands.output"
+local show = require "evhost.commands.show"
+local state = require "evhost.commands.state"
+
+local MARKS =
+  { ok = "+", failed = "x", timeout = "t", interrupted = "i", skipped = "s", missed = "m" }
+
+local PAINTED_MARKS = {}
+for status, mark in pairs(MARKS) do
+  PAINTED_MARKS[mark] = show.paint_status(status, mark)
+end
+
+local COLUMNS = {
+  { title = "JOB" },
+  { title = "SCHEDULE" },
+  { title = "ZONE" },
+  { title = "NEXT RUN" },
+  { title = "LAST RUN" },
+  { title = "RESULT", paint = show.paint_status },
+  { title = "TOOK" },
+  {
+    title = "RECENT",
+    paint = function(strip)
+      return (strip:gsub(".", PAINTED_MARKS))
+    end,
+  },
+}
+
+---@param job evhost.JobSummary
+---@return string[]
+local function row_of(job)
+  local marks, last = {}, job.last
+  for i, status in ipairs(job.recent) do
+    marks[i] = MARKS[status]
+  end
+  return {
+    job.name,
+    show.schedule(job),
+    job.zone,
+    job.retired and "removed" or job.paused and "paused" or show.time(job.next, job.zone),
+    show.time(last and last.started, job.zone),
+    last and last.status or "-",
+    show.took(last),
+    marks[1] and table.concat(marks) or "-",
+  }
+end
+
+---@param job evhost.JobSummary
+---@param colour string
+---@param text string
+local function remark(job, colour, text)
+  output.line(output.paint(output.safe(job.name .. ": " .. text), colour))
+end
+
+---@param job evhost.JobSummary
+local function print_remarks(job)
+  local oldest = job.running[#job.running]
+  if health.has_failed(job) and not job.retired then
+    local retry = job.retry and ", and is retried at " .. show.time(job.retry, job.zone) or ""
+    remark(job, "red", ("the last run failed%s: %s"):format(retry, show.gist(job.last.error)))
+  end
+  if job.overdue then
+    remark(job, "red", "overdue since " .. show.time(job.overdue, job.zone))
+  end
+  if oldest then
+    local text = job.stuck and "stuck behind its run of " or "running since "
+    local others = #job.running > 1 and (", %d at once"):format(#job.running) or ""
+    local queued = job.queued > 0 and (", %d queued"):format(job.queued) or ""
+    text = text .. show.time(oldest.started, job.zone) .. others .. queued
+    remark(job, job.stuck and "red" or "cyan", text)
+  end
+end
+
+---@param jobs evhost.JobSummary[]
+---@param hosts evhost.HostStatus[]
+local function print_for_people(jobs, hosts)
+  local rows = {}
+  for i, job in ipairs(jobs) do
+    rows[i] = row_of(job)
+  end
+  output.table(COLUMNS, rows)
+  output.line ""
+  for _, job in ipairs(jobs) do
+    print_remarks(job)
+  end
+  for _, host in ipairs(hosts) do
+    local text = "A host is running: pid %d on %s, since %s."
+    output.line(text:format(host.pid, output.safe(host.machine), show.time(host.started)))
+  end
+  if not hosts[1] then
+    output.line(output.paint("No host is running.", "yellow"))
+  end
+end
+
+---@param jobs evhost.JobSummary[]
+---@param hosts evhost.HostStatus[]
+local function print_json(jobs, hosts)
+  local json = require "evhost.json"
+  for _, job in ipairs(jobs) do
+    output.json {
+      job = job.name,
+      schedule = show.schedule(job),
+      zone = job.zone,
+      next = job.next or json.null,
+      last = job.last and show.object(job.last) or json.null,
+      recent = json.array(job.recent),
+      running = #job.running,
+      queued = job.queued,
+      retry = job.retry or json.null,
+      paused = job.paused,
+      removed = job.retired,
+      overdue = job.overdue ~= nil,
+      stuck = job.stuck,
+      healthy = health.is_good(job),
+      hosts = #hosts,
+    }
+  end
+end
+
+---@param request evhost.commands.Request
+return function(request)
+  local opened, hosts = state.open(), {}
+  for _, host in ipairs(state.expect(opened:hosts())) do
+    hosts[#hosts + 1] = host.scheduling and host or nil
+  end
+  local jobs = state.expect(opened:jobs())
+  for _, job in ipairs(jobs) do
+    output.exit_code = health.is_good(job) and output.exit_code or 1
+  end
+  if request.prometheus then
+    require "evhost.commands.prometheus"(jobs, hosts, opened.location.namespace)
+  elseif request.json then
+    print_json(jobs, hosts)
+  else
+    print_for_people(jobs, hosts)
+  end
+  output.finish()
+end
