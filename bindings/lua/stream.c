@@ -16,6 +16,7 @@ enum { LINE_LIMIT = 16 << 20, WHOLE_LIMIT = 256 << 20, FIRST_READ_SIZE = 1024 };
 
 Stream *stream_new(lua_State *L, Loop *loop) {
   Stream *stream = (Stream *)handle_new(L, loop, KIND_STREAM, sizeof(Stream), 0);
+  stream->loop = loop;
   stream->is_closed = true;
   stream->read_size = FIRST_READ_SIZE;
   stream->line_limit = LINE_LIMIT;

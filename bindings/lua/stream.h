@@ -6,6 +6,7 @@
 
 typedef struct {
   Handle handle;
+  Loop *loop;
   Endpoint endpoint;
   bool is_closed; // to the script; the fd stays open until `output` is sent
 

@@ -171,12 +171,21 @@ static int iterate(lua_State *L) {
 }
 
 // Most lines are in the buffer already.
-static int next_line(lua_State *L) {
-  Loop *loop = loop_of(L);
+static inline int next_buffered_line(lua_State *L, Format format) {
+  Stream *stream = lua_touserdata(L, lua_upvalueindex(UP_STREAM));
+  Loop *loop = stream->loop;
   pace_step(&loop->streak);
-  if (loop->current->must_stop || loop->streak.steps_to_reading <= 0) return iterate(L);
-  return take_line(L, lua_touserdata(L, lua_upvalueindex(UP_STREAM)), LINE | RAISES) ? 1
-                                                                                     : iterate(L);
+  if (stream->is_closed || loop->current->must_stop || loop->streak.steps_to_reading <= 0)
+    return iterate(L);
+  return take_line(L, stream, format | RAISES) ? 1 : iterate(L);
+}
+
+static int next_line(lua_State *L) {
+  return next_buffered_line(L, LINE);
+}
+
+static int next_line_with_end(lua_State *L) {
+  return next_buffered_line(L, LINE_WITH_END);
 }
 
 // Returns no closing value, with which Lua 5.4.4 miscompiles `break`.
@@ -190,6 +199,7 @@ int stream_lines(lua_State *L) {
   lua_pushvalue(L, AT_STREAM);
   lua_pushinteger(L, format | RAISES);
   lua_pushinteger(L, count);
-  lua_pushcclosure(L, format == LINE ? next_line : iterate, UP_COUNT);
+  lua_CFunction by_line = format == LINE ? next_line : next_line_with_end;
+  lua_pushcclosure(L, format == EXACTLY ? iterate : by_line, UP_COUNT);
   return 1;
 }

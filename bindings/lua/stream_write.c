@@ -176,16 +176,32 @@ static int write_step(lua_State *L, Loop *loop, Fiber *fiber) {
   return WAITING;
 }
 
-static void check_writable(lua_State *L, Loop *loop) {
-  if (!stream_check(L, loop)->endpoint.can_write)
-    luaL_error(L, "the stream is not open for writing");
+static Stream *check_writable(lua_State *L, Loop *loop) {
+  Stream *stream = stream_check(L, loop);
+  if (!stream->endpoint.can_write) luaL_error(L, "the stream is not open for writing");
+  return stream;
+}
+
+// All but the first of a run of pipelined replies: the stream is corked, and has room.
+static inline bool join_corked(Loop *loop, Stream *stream, const char *text, size_t length) {
+  Buffer *output = &stream->output;
+  if (list_is_empty(&stream->corked) || output->capacity - output->end < length ||
+      loop->current->must_stop || !should_cork(loop, stream, length))
+    return false;
+  memcpy(output->bytes + output->end, text, length);
+  output->end += length;
+  return true;
 }
 
 int stream_write(lua_State *L) {
   Loop *loop = loop_of(L);
-  check_writable(L, loop);
-  for (int i = AT_TEXT, top = lua_gettop(L); i <= top; i++)
-    luaL_checkstring(L, i);
+  Stream *stream = check_writable(L, loop);
+  int top = lua_gettop(L);
+  for (int i = AT_TEXT; i <= top; i++) {
+    size_t length = 0;
+    const char *text = luaL_checklstring(L, i, &length);
+    if (top == AT_TEXT && join_corked(loop, stream, text, length)) return succeed(L);
+  }
   return wait_perform(L, loop, write_step);
 }
 
@@ -207,8 +223,7 @@ static int shut_down(lua_State *L, Loop *loop, Fiber *fiber) {
 
 int stream_shutdown(lua_State *L) {
   Loop *loop = loop_of(L);
-  check_writable(L, loop);
-  Stream *stream = lua_touserdata(L, AT_STREAM);
+  Stream *stream = check_writable(L, loop);
   Fiber *fiber = loop->current;
   if (has_turn(loop, stream)) return shut_down(L, loop, fiber);
   return wait_finish(L, loop, fiber, wait_for_turn(L, fiber, stream, shut_down));
