@@ -199,7 +199,7 @@ describe("the jobs of a crontab", function()
     assert.same({}, found)
     assert.same(
       { line = 1, message = "only root can run a command as '" .. other .. "'" },
-      problems[1]
+      problems[2]
     )
   end)
 

@@ -2,6 +2,7 @@
 local account = require "evhost.account"
 local definitions = require "evhost.crontab.definitions"
 local ev = require "evhost"
+local jobs = require "evhost.jobs"
 local log = require "evhost.log"
 local options = require "evhost.options"
 
@@ -48,6 +49,30 @@ local function located(path, remark)
   return ("%s:%d: %s"):format(path, remark.line, remark.message)
 end
 
+---@param job table
+---@param given evhost.CrontabOptions
+---@return table job
+local function with_options(job, given)
+  for name, value in pairs(given) do
+    job[name] = job[name] or name ~= "dialect" and value or nil
+  end
+  return job
+end
+
+---Gives each job the options, and adds to `problems` those that `ev.job` would refuse.
+---@param found evhost.CrontabDefinition[]
+---@param given evhost.CrontabOptions
+---@param problems evhost.CrontabRemark[]
+local function complete(found, given, problems)
+  for _, definition in ipairs(found) do
+    local problem = jobs.problem(with_options(definition.job, given))
+    problems[#problems + 1] = problem and { line = definition.line, message = problem }
+  end
+  table.sort(problems, function(a, b)
+    return a.line < b.line
+  end)
+end
+
 ---Declares a job for each entry. If any line is bad it declares none, and raises with them all.
 ---@param path string
 ---@param given? evhost.CrontabOptions
@@ -63,6 +88,11 @@ local function crontab(path, given)
     local hint = options.suggest(dialect, DIALECTS)
     error(("ev.crontab: unknown dialect '%s' (%s)"):format(dialect, hint), 2)
   end
+  local sample = { name = "ev.crontab options", cron = "@daily", run = error }
+  local mistake = jobs.problem(with_options(sample, given))
+  if mistake then
+    error("ev.crontab: " .. mistake, 2)
+  end
   local text, unreadable = read_file(path)
   if not text then
     error("cannot read crontab " .. unreadable, 2)
@@ -70,6 +100,7 @@ local function crontab(path, given)
 
   local any_user = account.uid() == 0 or ev.mode == "next" -- which runs nothing
   local found, problems, warnings = definitions.read(text, dialect, any_user)
+  complete(found, given, problems)
   if problems[1] then
     local lines = {}
     for i, problem in ipairs(problems) do
@@ -84,19 +115,11 @@ local function crontab(path, given)
     log.warn(path .. ": the crontab has no entries")
   end
 
-  local jobs = {}
+  local handles = {}
   for i, definition in ipairs(found) do
-    local job = definition.job
-    for name, value in pairs(given) do
-      job[name] = job[name] or name ~= "dialect" and value or nil
-    end
-    local declared, result = pcall(ev.job, job)
-    if not declared then
-      error(located(path, { line = definition.line, message = tostring(result) }), 0)
-    end
-    jobs[i] = result
+    handles[i] = ev.job(definition.job)
   end
-  return jobs
+  return handles
 end
 
 return { crontab = crontab, DIALECTS = DIALECTS }

@@ -1,5 +1,6 @@
 -- Turns a crontab into what `ev.job` takes, with the users and folders of this machine.
 local account = require "evhost.account"
+local memo = require "evhost.crontab.memo"
 local parser = require "evhost.crontab.parser"
 
 local definitions = {}
@@ -12,15 +13,10 @@ local function exists(path)
   return file ~= nil or code ~= ENOENT and code ~= ENOTDIR
 end
 
----Remembers each account, as finding one may ask a directory server.
----@return table<string, { uid: integer, home: string }|false>
-local function account_cache()
-  return setmetatable({}, {
-    __index = function(accounts, name)
-      accounts[name] = not name:find "[/=]" and account.find(name) or false
-      return accounts[name]
-    end,
-  })
+---@param name string
+---@return { uid: integer, home: string }|false
+local function find_account(name)
+  return not (name:find("/", 1, true) or name:find("=", 1, true)) and account.find(name) or false
 end
 
 ---@param word string
@@ -74,10 +70,10 @@ end
 ---@param dialect evhost.CrontabDialect
 ---@param any_user boolean whether commands may be those of other users
 ---@return evhost.CrontabDefinition[] definitions
----@return evhost.CrontabRemark[] problems in the order of their lines
+---@return evhost.CrontabRemark[] problems
 ---@return evhost.CrontabRemark[] warnings
 function definitions.read(text, dialect, any_user)
-  local accounts = account_cache()
+  local accounts = memo(find_account) -- finding one may ask a directory server
   local crontab = parser.parse(text, dialect, {
     is_program = is_program,
     is_user = function(word)
@@ -101,9 +97,6 @@ function definitions.read(text, dialect, any_user)
     end
     found[#found + 1] = job.command and { line = entry.line, job = job }
   end
-  table.sort(crontab.problems, function(a, b)
-    return a.line < b.line
-  end)
   return found, crontab.problems, crontab.warnings
 end
 

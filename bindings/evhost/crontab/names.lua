@@ -1,5 +1,7 @@
 -- Names for entries that were given none. A name is the key of a job's history, so it depends on
 -- what the entry says and not on where it stands. Changing these rules would orphan histories.
+local memo = require "evhost.crontab.memo"
+
 local names = {}
 
 local MOST_WORDS, LONGEST = 3, 40
@@ -8,20 +10,25 @@ local MOST_WORDS, LONGEST = 3, 40
 local PRELUDES = { cd = true, test = true, ["["] = true, ["."] = true, source = true }
 PRELUDES.command, PRELUDES.sleep, PRELUDES.export = true, true, true
 
+local DASH, SLASH = ("-/"):byte(1, 2)
+
 ---The plain words of one command. Options and their values are left out: they may hold secrets.
 ---@param command string
----@return string[]
+---@return string? words joined by dashes
 local function plain_words(command)
-  local words, after_option = {}, false
+  local words, count, after_option = nil, 0, false
   for word in command:match("^[^<>#]*"):gmatch "[^%s(){}]+" do
-    if #words == MOST_WORDS or #words == 0 and PRELUDES[word] then
+    if count == MOST_WORDS or count == 0 and PRELUDES[word] then
       break
     end
-    local path = word:match "^['\"]?([A-Za-z0-9_./~$][A-Za-z0-9_./~$-]*)['\"]?$"
-    if path and (not after_option or path:find "^/") then
-      words[#words + 1] = path:reverse():match("^/*([A-Za-z0-9_.-]*)"):reverse():match "%w.*"
+    local path = word:match "^['\"]?([a-z/0-9_.A-Z~$][a-z/0-9_.A-Z~$-]*)['\"]?$"
+    local plain = path
+      and (not after_option or path:byte() == SLASH)
+      and path:reverse():match("^/*([a-z0-9_.A-Z-]*)"):reverse():match "%w.*"
+    if plain then
+      words, count = words and words .. "-" .. plain or plain, count + 1
     end
-    after_option = word:find "^%-" ~= nil
+    after_option = word:byte() == DASH
   end
   return words
 end
@@ -31,8 +38,8 @@ end
 local function summary(line)
   for command in line:gmatch "[^;&|]+" do
     local words = plain_words(command)
-    if words[1] then
-      return table.concat(words, "-"):sub(1, LONGEST)
+    if words then
+      return words:sub(1, LONGEST)
     end
   end
   return "job"
@@ -42,20 +49,26 @@ end
 ---@param text string
 ---@return string
 local function digest(text)
-  local hash = 0x811c9dc5
-  for i = 1, #text do
-    hash = (hash ~ text:byte(i)) * 0x01000193 & 0xffffffff
+  local hash, byte, PRIME = 0x811c9dc5, string.byte, 0x01000193
+  for i = 1, #text - 7, 8 do
+    local a, b, c, d, e, f, g, h = byte(text, i, i + 7)
+    hash = ((((hash ~ a) * PRIME ~ b) * PRIME ~ c) * PRIME ~ d) * PRIME
+    hash = ((((hash ~ e) * PRIME ~ f) * PRIME ~ g) * PRIME ~ h) * PRIME
   end
-  return ("%04x"):format(hash >> 16 ~ hash & 0xffff)
+  for i = #text - #text % 8 + 1, #text do
+    hash = (hash ~ byte(text, i)) * PRIME
+  end
+  return ("%04x"):format((hash >> 16 ~ hash) & 0xffff)
 end
 
 ---@param entry evhost.CrontabEntry
 ---@return string
 local function action(entry)
-  return table.concat(
-    { entry.user or "", (entry.command:gsub("%s+", " ")), entry.stdin or "" },
-    "\n"
-  )
+  local command = entry.command
+  if command:find("  ", 1, true) or not command:find "^[ -\255]*$" then
+    command = command:gsub("%s+", " ")
+  end
+  return (entry.user or "") .. "\n" .. command .. "\n" .. (entry.stdin or "")
 end
 
 ---@param entry evhost.CrontabEntry
@@ -64,15 +77,15 @@ local function timing(entry)
   return entry.cron:lower() .. "\n" .. (entry.env.CRON_TZ or "")
 end
 
----@param entry evhost.CrontabEntry
+---@param env table<string, string>
 ---@return string
-local function everything(entry)
+local function digest_variables(env)
   local settings = {}
-  for name, value in pairs(entry.env) do
-    settings[#settings + 1] = digest(name .. "=" .. value)
+  for name, value in pairs(env) do
+    settings[#settings + 1] = name .. "=" .. value
   end
   table.sort(settings)
-  return timing(entry) .. action(entry) .. table.concat(settings)
+  return digest(table.concat(settings, "\n"))
 end
 
 ---@param entries evhost.CrontabEntry[]
@@ -94,6 +107,10 @@ function names.assign(entries)
       entry.name = summary(entry.command) .. "-" .. digest(action(entry))
       unnamed[#unnamed + 1] = entry
     end
+  end
+  local variables = memo(digest_variables)
+  local function everything(entry)
+    return timing(entry) .. action(entry) .. variables[entry.env]
   end
   for _, detail in ipairs { timing, everything } do
     local uses = count_uses(entries)

@@ -1,4 +1,5 @@
 -- Reads the text of a crontab. What it must know of the machine, it asks `system`.
+local memo = require "evhost.crontab.memo"
 local names = require "evhost.crontab.names"
 local percent = require "evhost.crontab.percent"
 local schedule = require "evhost.schedule"
@@ -35,14 +36,25 @@ local parser = {}
 ---@field line integer
 ---@field env table<string, string>
 ---@field env_in_use? boolean an entry holds `env`, so a change needs a copy
+---@field copies integer of variables, so far
+---@field is_field table<string, boolean> by word
+---@field schedules table<string, { expression: string?, problem: string? }> by their text
 ---@field name? string for the next entry
 ---@field named table<string, integer> the line that took each given name
 
 local FIELDS = 5
+local SPACE, HASH, BOM_START = (" #\u{FEFF}"):byte(1, 3)
+
+-- Entries between which a variable is set each need a copy of all the variables.
+local MOST_COPIES = 1000000
 
 ---@param text string
 ---@return string
 local function trim(text)
+  local first, last = text:byte(1) or 0, text:byte(-1) or 0
+  if first > SPACE and last > SPACE then
+    return text
+  end
   return text:match("^.*%S", text:find "%S" or #text + 1) or ""
 end
 
@@ -50,7 +62,8 @@ end
 ---@return string word
 ---@return string rest
 local function split_word(text)
-  return text:match "^(%S*)%s*(.*)"
+  local word, rest = text:match "^(%S*)%s*()"
+  return word, text:sub(rest)
 end
 
 ---Quotes the start of the user's text, with nothing in it that a terminal would obey.
@@ -70,26 +83,37 @@ local function looks_like_field(word)
 end
 
 ---The words of the schedule, with any that follow and are plainly no command.
+---@param reader evhost.CrontabReader
 ---@param text string
----@return string[] fields
+---@return string times
 ---@return string rest
-local function split_schedule(text)
-  local fields, nickname = {}, text:find "^@"
-  repeat
-    fields[#fields + 1], text = split_word(text)
-    local more = #fields < FIELDS or #fields < FIELDS + 2 and looks_like_field((split_word(text)))
-  until nickname or text == "" or not more
-  return fields, text
+local function split_schedule(reader, text)
+  if text:find "^@" then
+    return split_word(text)
+  end
+  local at = text:match "^%S*%s*%S*%s*%S*%s*%S*%s*%S*%s*()"
+  for _ = 1, 2 do
+    local word, after = text:match("^(%S+)%s*()", at)
+    if not (word and reader.is_field[word]) then
+      break
+    end
+    at = after
+  end
+  return text:sub(1, at - 1), text:sub(at)
 end
 
----@param fields string[]
+---@param times string
 ---@param dialect evhost.CrontabDialect
 ---@return string? expression
 ---@return string? problem
-local function read_schedule(fields, dialect)
-  if fields[1]:lower() == "@reboot" then
+local function read_schedule(times, dialect)
+  local fields = {}
+  for field in times:gmatch "%S+" do
+    fields[#fields + 1] = field
+  end
+  if (fields[1] or ""):lower() == "@reboot" then
     return "@reboot"
-  elseif #fields < FIELDS and not fields[1]:find "^@" then
+  elseif #fields < FIELDS and not times:find "^@" then
     return nil, "expected five time fields and a command, or NAME=value"
   elseif #fields > FIELDS then
     local year = table.remove(fields)
@@ -163,12 +187,11 @@ end
 ---@param text string
 ---@return string? problem
 local function read_entry(reader, text)
-  local entry = { line = reader.line, name = reader.name, env = reader.env }
+  local times, rest = split_schedule(reader, text)
+  local known = reader.schedules[times]
+  local entry = { line = reader.line, name = reader.name, env = reader.env, cron = known.expression }
   reader.name, reader.env_in_use = nil, true
-  local fields, rest = split_schedule(text)
-  local problem
-  entry.cron, problem = read_schedule(fields, reader.dialect)
-  problem = problem or read_command(reader, entry, rest)
+  local problem = known.problem or read_command(reader, entry, rest)
   if problem then
     return problem
   elseif reader.named[entry.name] then
@@ -233,7 +256,7 @@ local function read_variable(reader, quoted_name, quoted_value)
   if reader.env_in_use then
     local copy = {}
     for key, earlier in pairs(reader.env) do
-      copy[key] = earlier
+      copy[key], reader.copies = earlier, reader.copies + 1
     end
     reader.env, reader.env_in_use = copy, false
   end
@@ -247,7 +270,7 @@ local function read_comment(reader, comment)
   local name = comment:match "^[Nn][Aa][Mm][Ee]%s*:%s*(.+)"
   if name then
     reader.name = name
-  elseif reader.name and read_schedule(split_schedule(comment), "supercronic") then
+  elseif reader.name and read_schedule(split_schedule(reader, comment), "supercronic") then
     reader.name = nil -- its entry is commented out, and the next one must not inherit its history
   end
 end
@@ -256,10 +279,11 @@ end
 ---@param text string trimmed, and not empty
 ---@return string? problem
 local function read_line(reader, text)
-  local name, value = text:match "^([^%s=]+)%s*=%s*(.*)"
-  if text:find "^#" then
+  if text:byte() == HASH then
     return read_comment(reader, text:match "^[#%s]*(.*)")
-  elseif text:find "\0" then
+  end
+  local name, value = text:match "^([^%s=]+)%s*=%s*(.*)"
+  if text:find("\0", 1, true) then
     return "the line holds a zero byte"
   elseif name then
     return read_variable(reader, name, value)
@@ -286,15 +310,30 @@ function parser.parse(text, dialect, system)
     line = 0,
     env = {},
     named = {},
+    copies = 0,
+    is_field = memo(looks_like_field),
+    schedules = memo(function(times)
+      local expression, problem = read_schedule(times, dialect)
+      return { expression = expression, problem = problem }
+    end),
   }
   if text:find "^\xFF\xFE" or text:find "^\xFE\xFF" or text:find "^.\0.\0" then
     problems[1], text = { line = 1, message = "the file is UTF-16; save it as UTF-8" }, ""
   end
-  for line in text:gsub("\r\r?\n", "\n"):gmatch "[^\r\n]*" do
-    reader.line = reader.line + 1
+  if text:find("\r", 1, true) then
+    text = text:gsub("\r\r?\n", "\n"):gsub("\r", "\n")
+  end
+  local at = 1
+  while at <= #text do
+    local stop = text:find("\n", at, true) or #text + 1
+    local line = text:sub(at, stop - 1)
+    reader.line, at = reader.line + 1, stop + 1
     -- Files joined by `cat` can have a byte-order mark on any line.
-    local content = trim((line:gsub("^\u{FEFF}", "")))
-    local problem = content ~= "" and read_line(reader, content)
+    line = trim(line:byte() == BOM_START and line:gsub("^\u{FEFF}", "") or line)
+    local problem = line ~= "" and read_line(reader, line)
+    if reader.copies > MOST_COPIES then
+      problem, at = "too many variables are set between entries; set them at the top", #text + 1
+    end
     if problem then
       problems[#problems + 1] = { line = reader.line, message = problem }
     end

@@ -5,6 +5,9 @@ local percent = {}
 ---@return string command
 ---@return string? stdin with a line break for each further percent sign
 function percent.split(text)
+  if not text:find("%", 1, true) then
+    return text, nil
+  end
   local lines = text:gsub("(\\*)(%%?)", function(backslashes, sign)
     if sign == "" then
       return nil
