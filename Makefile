@@ -18,6 +18,9 @@ json_LIBS = -ljansson
 
 MODULES += account terminal
 
+MODULES += curl
+curl_LIBS += $(UV_LIBS) -lm
+
 MODULES += thread sqlite postgres
 sqlite_LIBS = -lsqlite3
 

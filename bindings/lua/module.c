@@ -6,6 +6,7 @@
 #include "lua/channel.h"
 #include "lua/defer.h"
 #include "lua/dispatch.h"
+#include "lua/extension.h"
 #include "lua/group.h"
 #include "lua/handle.h"
 #include "lua/log.h"
@@ -76,8 +77,8 @@ static const luaL_Reg HELPERS[] = {{"check_mode", l_check_mode},
                                    {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS,          CLOCK_INTERNALS,  DISPATCH_INTERNALS, SHUTDOWN_INTERNALS,
-    SOCKET_INTERNALS, SERVER_INTERNALS, PROCESS_INTERNALS,
+    HELPERS,          CLOCK_INTERNALS,  DISPATCH_INTERNALS,  SHUTDOWN_INTERNALS,
+    SOCKET_INTERNALS, SERVER_INTERNALS, EXTENSION_INTERNALS, PROCESS_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {

@@ -1,0 +1,125 @@
+// evhost.curl: a task waits for one transfer.
+#include <errno.h>
+
+#include "lua/curl/transfer.h"
+
+static const char MODULE_KEY[] = "evhost.curl";
+static const char TRANSFER_TYPE[] = "evhost.curl.transfer";
+
+enum { UP_LOOP = 1, UP_EXTENSION, UP_SESSION };
+enum { AT_REQUEST = 1, AT_TRANSFER };
+
+// Made after the loop and before any transfer, so Lua finalizes it between them.
+typedef struct {
+  Client client;
+  bool is_closed;
+} Session;
+
+static void leave_client(Loop *loop, Fiber *fiber) {
+  Transfer *transfer = fiber->subject;
+  client_remove(transfer->client, transfer->easy);
+  transfer->fiber = NULL;
+  loop->clock_holds--;
+}
+
+static void on_done(CURL *easy, CURLcode result) {
+  char *data = NULL;
+  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
+  Transfer *transfer = (Transfer *)data;
+  Loop *loop = transfer->fiber->loop;
+  transfer->result = result;
+  transfer->extension->wait_wake(loop, transfer->fiber);
+  uv_stop(&loop->uv); // or, after a timer, libuv would go on to sleep in its poll
+}
+
+static int close_transfer(lua_State *L) {
+  Transfer *transfer = lua_touserdata(L, 1);
+  Fiber *fiber = transfer->fiber;
+  if (fiber) { // its coroutine, or all of Lua, is being closed
+    fiber->release = NULL;
+    leave_client(fiber->loop, fiber);
+  }
+  transfer_free(transfer);
+  return 0;
+}
+
+static int finish(lua_State *L, Loop *loop, Fiber *fiber) {
+  (void)loop, (void)fiber;
+  return transfer_push_outcome(L, lua_touserdata(L, AT_TRANSFER));
+}
+
+// perform(request) -> response, status line, location | nil, reason, code
+static int l_perform(lua_State *L) {
+  Loop *loop = loop_of(L);
+  const Extension *extension = lua_touserdata(L, lua_upvalueindex(UP_EXTENSION));
+  Session *session = lua_touserdata(L, lua_upvalueindex(UP_SESSION));
+  if (session->is_closed) return luaL_error(L, "the event loop is closed");
+  luaL_checktype(L, AT_REQUEST, LUA_TTABLE);
+  lua_settop(L, AT_REQUEST);
+  Transfer *transfer = lua_newuserdatauv(L, sizeof *transfer, 0);
+  *transfer = (Transfer){.client = &session->client,
+                         .extension = extension,
+                         .upload_fd = -1,
+                         .download.fd = -1,
+                         .result = CURLE_FAILED_INIT};
+  luaL_setmetatable(L, TRANSFER_TYPE);
+  lua_toclose(L, AT_TRANSFER);
+  if (!transfer_prepare(L, transfer, AT_REQUEST)) return transfer_push_outcome(L, transfer);
+
+  Fiber *fiber = loop->current;
+  if (!extension->wait_park(L, fiber, WAIT_FOR_EVENT, finish))
+    return extension->wait_suspend(L, loop, fiber);
+  if (client_add(transfer->client, transfer->easy)) {
+    transfer->fiber = fiber;
+    fiber->subject = transfer;
+    fiber->release = leave_client;
+    loop->clock_holds++;
+  } else {
+    transfer_fail(transfer, ENOMEM, "not enough memory or fds");
+    extension->wait_wake(loop, fiber);
+  }
+  return extension->wait_suspend(L, loop, fiber);
+}
+
+static int close_session(lua_State *L) {
+  Session *session = lua_touserdata(L, 1);
+  session->is_closed = true;
+  client_close(&session->client);
+  return 0;
+}
+
+// Pushes the upvalues of l_perform.
+static void open_session(lua_State *L) {
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "evhost.internal");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, "extension");
+  lua_remove(L, -2);
+  lua_call(L, 0, 2);
+  Loop *loop = lua_touserdata(L, -2);
+  Session *session = lua_newuserdatauv(L, sizeof *session, 0);
+  lua_createtable(L, 0, 1);
+  lua_pushcfunction(L, close_session);
+  lua_setfield(L, -2, "__gc");
+  lua_setmetatable(L, -2);
+  session->is_closed = false;
+  client_open(&session->client, &loop->uv, on_done);
+}
+
+__attribute__((visibility("default"))) int luaopen_evhost_curl(lua_State *L) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, MODULE_KEY) != LUA_TNIL) return 1;
+  if (curl_global_init(CURL_GLOBAL_DEFAULT)) return luaL_error(L, "cannot start libcurl");
+  static const luaL_Reg CLOSERS[] = {
+      {"__close", close_transfer}, {"__gc", close_transfer}, {NULL, NULL}};
+  luaL_newmetatable(L, TRANSFER_TYPE);
+  luaL_setfuncs(L, CLOSERS, 0);
+  lua_createtable(L, 0, 2);
+  lua_pushcfunction(L, url_parse);
+  lua_setfield(L, -2, "parse");
+  open_session(L);
+  lua_pushcclosure(L, l_perform, UP_SESSION);
+  lua_setfield(L, -2, "perform");
+  lua_pushvalue(L, -1);
+  lua_setfield(L, LUA_REGISTRYINDEX, MODULE_KEY);
+  return 1;
+}

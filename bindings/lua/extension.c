@@ -1,0 +1,10 @@
+#include "lua/extension.h"
+
+static int l_extension(lua_State *L) {
+  static Extension extension = {wait_park, wait_wake, wait_suspend, buffer_append, buffer_free};
+  lua_pushlightuserdata(L, loop_of(L));
+  lua_pushlightuserdata(L, &extension);
+  return 2;
+}
+
+const luaL_Reg EXTENSION_INTERNALS[] = {{"extension", l_extension}, {NULL, NULL}};
