@@ -48,8 +48,11 @@ static int run_plain_script(lua_State *L, int word_count) {
 
 // Takes the command line, as a table from 0.
 static int run_command_line(lua_State *L) {
+  lua_pushvalue(L, 1);
+  script_set_setting(L, "words");
   lua_rawgeti(L, 1, 1);
-  if (is_plain_script(lua_tostring(L, -1))) return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
+  if (is_plain_script(lua_tostring(L, -1)) && !getenv("NOTIFY_SOCKET"))
+    return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
   lua_getglobal(L, "require");
   lua_pushliteral(L, "evhost.cli");
   lua_call(L, 1, 1);

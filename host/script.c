@@ -23,22 +23,22 @@ static void cut_last_name(char *path) {
   if (slash) *slash = '\0';
 }
 
-static void push_settings(lua_State *L) {
+void script_set_setting(lua_State *L, const char *name) {
   luaL_requiref(L, "evhost.internal", luaopen_evhost_internal, 0);
   lua_getfield(L, -1, "settings");
-  lua_remove(L, -2);
+  lua_pushvalue(L, -3);
+  lua_setfield(L, -2, name);
+  lua_pop(L, 3);
 }
 
 void script_use_own_modules(lua_State *L) {
   char prefix[PATH_MAX];
   size_t size = sizeof prefix;
   if (uv_exepath(prefix, &size) != 0) return;
-  push_settings(L);
   lua_pushstring(L, prefix);
-  lua_setfield(L, -2, "executable");
+  script_set_setting(L, "executable");
   lua_pushboolean(L, 1);
-  lua_setfield(L, -2, "hosted");
-  lua_pop(L, 1);
+  script_set_setting(L, "hosted");
   cut_last_name(prefix);
   cut_last_name(prefix);
   lua_pushfstring(L, "%s/share/lua/5.4/?.lua;%s/share/lua/5.4/?/init.lua", prefix, prefix);
@@ -74,9 +74,8 @@ int script_load(lua_State *L) {
     path = NULL;
   } else {
     use_modules_beside(L, path);
-    push_settings(L);
     lua_pushstring(L, path);
-    lua_setfield(L, -2, "script");
+    script_set_setting(L, "script");
   }
   if (luaL_loadfile(L, path) == LUA_OK) return 1;
   lua_pushnil(L);

@@ -3,6 +3,9 @@
 
 #include <lua.h>
 
+// Pops a value into evhost.internal's `settings`.
+void script_set_setting(lua_State *L, const char *name);
+
 // Puts the modules that were installed with this executable first on Lua's paths.
 void script_use_own_modules(lua_State *L);
 

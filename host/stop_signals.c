@@ -9,13 +9,17 @@
 
 #include "core/signals.h"
 #include "lua/shutdown.h"
+#include "script.h"
 
 #define PATIENCE_AFTER_GRACE (5 * SECOND)
 
 static const Loop *hosted_loop;
 static Alarm watchdog;
-static atomic_int stop_signal_count, unheard_signal;
+static atomic_int latest_signal, unheard_signal;
 static atomic_bool is_stopping;
+
+// A worker can get one signal twice: passed on by its supervisor, and sent to the whole service.
+static bool is_worker;
 
 static bool is_stop_signal(int number) {
   return number == SIGINT || number == SIGTERM;
@@ -39,7 +43,7 @@ static void start_watchdog(void) {
 
 static void observe(int number) {
   if (!is_stop_signal(number)) return;
-  if (stop_signal_count++ > 0 && is_stopping)
+  if (atomic_exchange(&latest_signal, number) && is_stopping && !is_worker)
     die("evhost: a second signal; stopping by force\n", 128 + number);
   if (signals_catch_count(number) > 1) return; // the script listens
   unheard_signal = number;
@@ -59,7 +63,16 @@ static void on_shutdown(Loop *loop) {
   if (!loop->has_script_ended) start_watchdog();
 }
 
+// stop_signal() -> the number of the latest SIGINT or SIGTERM, if one has come
+static int l_stop_signal(lua_State *L) {
+  lua_pushinteger(L, latest_signal);
+  return latest_signal != 0;
+}
+
 void stop_signals_install(lua_State *L, Loop *loop) {
+  lua_pushcfunction(L, l_stop_signal);
+  script_set_setting(L, "stop_signal");
+  is_worker = getenv("EVHOST_WORKER") != NULL;
   hosted_loop = loop;
   int error = alarm_open(&watchdog, on_watchdog);
   if (error) luaL_error(L, "cannot create a timer: %s", strerror(error));

@@ -15,7 +15,7 @@ return function(words, load_script)
   end
   if request.command then
     return require("evhost.commands." .. request.command)(request, load)
-  elseif settings.workers then
+  elseif settings.workers or os.getenv "NOTIFY_SOCKET" then
     return require("evhost.service").start(load)
   end
   return load()

@@ -50,12 +50,16 @@ local function locate()
     local arguments = rawget(_G, "arg")
     script = type(arguments) == "table" and arguments[-1] and arguments[0] ~= "-" and arguments[0]
   end
-  return locations.find {
+  local location, problem = locations.find {
     script = script or nil,
     state = settings.state,
     name = settings.name,
     configured = configured,
   }
+  if location and location.kind == "memory" and settings.share_memory then
+    return settings.share_memory(location)
+  end
+  return location, problem
 end
 
 ---@return evhost.jobs.Engine
@@ -214,6 +218,13 @@ function jobs.wait_ready()
   local owner = engine()
   if owner.editions > 0 then
     owner:ask("ready")
+  end
+end
+
+---For a worker that is being replaced: starts no more runs, and waits for those under way.
+function jobs.retire()
+  if real then
+    real:drain(math.huge)
   end
 end
 

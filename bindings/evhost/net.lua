@@ -95,6 +95,9 @@ end
 ---supervisor; it may wait.
 net.get_listener = net.bind
 
+---What accepts on that socket. A worker counts the connections here.
+net.serve = internal.serve
+
 ---@param address string
 ---@param fn fun(stream: evhost.Stream, peer: string)
 ---@return evhost.Server? server
@@ -109,7 +112,7 @@ function net.listen(address, fn)
   local server
   local fd, reason, code = net.get_listener(address)
   if fd then
-    server, reason, code = internal.serve(fd, fn)
+    server, reason, code = net.serve(fd, fn)
   end
   if not server then
     return nil, ("listen %s: %s"):format(address, reason), code

@@ -14,6 +14,7 @@
 #include "lua/scope.h"
 #include "lua/semaphore.h"
 #include "lua/server.h"
+#include "lua/service.h"
 #include "lua/shutdown.h"
 #include "lua/signal.h"
 #include "lua/socket.h"
@@ -39,6 +40,7 @@ static const struct {
     {"crontab", "evhost.crontab"}, //
     {"listen", "evhost.net"},      //
     {"connect", "evhost.net"},     //
+    {"worker", "evhost.service"},  //
 };
 
 static const HandleClass *const CLASSES[] = {
@@ -77,8 +79,8 @@ static const luaL_Reg HELPERS[] = {{"check_mode", l_check_mode},
                                    {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS,          CLOCK_INTERNALS,  DISPATCH_INTERNALS,  SHUTDOWN_INTERNALS,
-    SOCKET_INTERNALS, SERVER_INTERNALS, EXTENSION_INTERNALS, PROCESS_INTERNALS,
+    HELPERS,          CLOCK_INTERNALS,     DISPATCH_INTERNALS, SHUTDOWN_INTERNALS, SOCKET_INTERNALS,
+    SERVER_INTERNALS, EXTENSION_INTERNALS, PROCESS_INTERNALS,  SERVICE_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {

@@ -1,0 +1,50 @@
+-- Messages between a host and a copy of itself that it has started: a worker, or an isolated run.
+-- A message is a list of strings. The child's end blocks, so using it never lets other Lua run, and
+-- what it has sent survives its crash.
+local internal = require "evhost.internal"
+
+local wire = { CHILD_FD = 3 }
+
+---@param ... string|number
+---@return string
+function wire.encode(...)
+  local body = string.pack(("s4"):rep(select("#", ...)), ...)
+  return string.pack("s4", body)
+end
+
+---@param body string
+---@return string[]
+local function decode(body)
+  local words, at = {}, 1
+  while at <= #body do
+    words[#words + 1], at = string.unpack("s4", body, at)
+  end
+  return words
+end
+
+---The parent's end.
+---@param stream evhost.Stream
+---@return string[]? message nil once the child has gone
+function wire.read(stream)
+  local header = stream:read(4)
+  local size = header and #header == 4 and string.unpack("I4", header)
+  local body = size and stream:read(size)
+  return body and #body == size and decode(body) or nil
+end
+
+---The child's end.
+---@param ... string|number
+function wire.send(...)
+  internal.send_all(wire.CHILD_FD, wire.encode(...))
+end
+
+---The child's end.
+---@return string[]? message nil once the parent has gone
+---@return integer? enclosed an fd that came with it
+function wire.receive()
+  local header, enclosed = internal.receive_exactly(wire.CHILD_FD, 4)
+  local body = header and internal.receive_exactly(wire.CHILD_FD, (string.unpack("I4", header)))
+  return body and decode(body), enclosed
+end
+
+return wire
