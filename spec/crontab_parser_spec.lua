@@ -194,7 +194,8 @@ describe("the jobs of a crontab", function()
     local text = "@daily " .. other .. " x\nbad"
     local command = definitions.read(text, "system", true)[1].job.command
     assert.equal(other, command.user)
-    assert.same({ HOME = account.find(other).home, LOGNAME = other, USER = other }, command.env)
+    local home = account.find(other).home
+    assert.same({ HOME = home, LOGNAME = other, USER = other, EVHOST_STATE = false }, command.env)
     local found, problems = definitions.read(text, "system", false)
     assert.same({}, found)
     assert.same(

@@ -1,6 +1,8 @@
 -- Ends the process with a message, where nothing is running that needs an orderly shutdown.
 local log = require "evhost.log"
 
+local settings = require("evhost.internal").settings
+
 local exit = {}
 
 ---@param message string
@@ -12,7 +14,8 @@ end
 ---@return any never
 function exit.failure(message)
   for line in message:gmatch "[^\n]+" do
-    exit.complain(line)
+    local report = settings.log == "json" and log.error or exit.complain
+    report(line)
   end
   return os.exit(1, true)
 end

@@ -105,7 +105,7 @@ m missed.
 ]],
   [[
   --json             one object a line
-  --prometheus       gauges for a textfile collector
+  --prometheus       gauges for a textfile collector; failed jobs still exit 0
 ]] .. STATE,
   "  evhost status jobs.lua\n"
 )

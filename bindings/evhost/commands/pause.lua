@@ -4,9 +4,7 @@ local state = require "evhost.commands.state"
 
 ---@param request evhost.commands.Request
 return function(request)
-  local name, pausing =
-    request.job, --[[@as string]]
-    request.command == "pause"
+  local name, pausing = assert(request.job), request.command == "pause"
   local changed = state.expect(state.open():set_paused(name, pausing))
   local done, needless = "is paused", "was already paused"
   if not pausing then

@@ -47,7 +47,9 @@ function source.run(request, load_script)
     chunk, problem = load(settings.code, "=(command line)")
   end
   if not chunk then
-    return exit.failure(problem --[[@as string]])
+    local path = request.script or ""
+    local may_be_crontab = path:find "cron" and not path:find "%.lua$"
+    return exit.failure(problem .. (may_be_crontab and " (a crontab needs --crontab)" or ""))
   end
   return chunk(table.unpack(words, position + 1))
 end

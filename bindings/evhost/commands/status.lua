@@ -126,12 +126,15 @@ return function(request)
     hosts[#hosts + 1] = host.scheduling and host or nil
   end
   local jobs = state.expect(opened:jobs())
+  if request.prometheus then
+    -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
+    require "evhost.commands.prometheus"(jobs, hosts, opened.location.namespace)
+    return output.finish()
+  end
   for _, job in ipairs(jobs) do
     output.exit_code = health.is_good(job) and output.exit_code or 1
   end
-  if request.prometheus then
-    require "evhost.commands.prometheus"(jobs, hosts, opened.location.namespace)
-  elseif request.json then
+  if request.json then
     print_json(jobs, hosts)
   else
     print_for_people(jobs, hosts)

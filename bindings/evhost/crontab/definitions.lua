@@ -55,7 +55,8 @@ end
 local function command_as_other_user(entry, home)
   local command = command_of(entry, usable(home))
   command.user = entry.user
-  command.env = { HOME = home, LOGNAME = entry.user, USER = entry.user }
+  -- Where the host's state is can include a password.
+  command.env = { HOME = home, LOGNAME = entry.user, USER = entry.user, EVHOST_STATE = false }
   for name, value in pairs(entry.env) do
     command.env[name] = value
   end
