@@ -18,6 +18,9 @@ json_LIBS = -ljansson
 
 MODULES += account terminal
 
+MODULES += tail
+tail_LIBS = $(UV_LIBS)
+
 MODULES += curl
 curl_LIBS += $(UV_LIBS) -lm
 

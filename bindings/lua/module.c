@@ -10,6 +10,7 @@
 #include "lua/group.h"
 #include "lua/handle.h"
 #include "lua/log.h"
+#include "lua/path_watcher.h"
 #include "lua/process.h"
 #include "lua/scope.h"
 #include "lua/semaphore.h"
@@ -40,19 +41,21 @@ static const struct {
     {"crontab", "evhost.crontab"}, //
     {"listen", "evhost.net"},      //
     {"connect", "evhost.net"},     //
+    {"follow", "evhost.follow"},   //
     {"worker", "evhost.service"},  //
 };
 
 static const HandleClass *const CLASSES[] = {
-    &TIMER_CLASS,   &WATCHER_CLASS,   &SIGNAL_CLASS, &TASK_CLASS,   &GROUP_CLASS,
-    &CHANNEL_CLASS, &SEMAPHORE_CLASS, &GUARD_CLASS,  &STREAM_CLASS, &SERVER_CLASS,
+    &TIMER_CLASS,  &WATCHER_CLASS, &SIGNAL_CLASS,       &TASK_CLASS,
+    &GROUP_CLASS,  &CHANNEL_CLASS, &SEMAPHORE_CLASS,    &GUARD_CLASS,
+    &STREAM_CLASS, &SERVER_CLASS,  &PATH_WATCHER_CLASS,
 };
 
 static const luaL_Reg *const FUNCTIONS[] = {
-    CLOCK_FUNCTIONS,   TIMER_FUNCTIONS,     DEFER_FUNCTIONS,    WATCH_FUNCTIONS,
-    SIGNAL_FUNCTIONS,  DISPATCH_FUNCTIONS,  SHUTDOWN_FUNCTIONS, ERROR_FUNCTIONS,
-    STATS_FUNCTIONS,   TASK_FUNCTIONS,      SCOPE_FUNCTIONS,    STREAM_FUNCTIONS,
-    CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS,
+    CLOCK_FUNCTIONS,   TIMER_FUNCTIONS,     DEFER_FUNCTIONS,        WATCH_FUNCTIONS,
+    SIGNAL_FUNCTIONS,  DISPATCH_FUNCTIONS,  SHUTDOWN_FUNCTIONS,     ERROR_FUNCTIONS,
+    STATS_FUNCTIONS,   TASK_FUNCTIONS,      SCOPE_FUNCTIONS,        STREAM_FUNCTIONS,
+    CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS, PATH_WATCHER_FUNCTIONS,
 };
 
 static const char PUBLIC_KEY[] = "evhost.public";
@@ -79,8 +82,9 @@ static const luaL_Reg HELPERS[] = {{"check_mode", l_check_mode},
                                    {NULL, NULL}};
 
 static const luaL_Reg *const INTERNALS[] = {
-    HELPERS,          CLOCK_INTERNALS,     DISPATCH_INTERNALS, SHUTDOWN_INTERNALS, SOCKET_INTERNALS,
-    SERVER_INTERNALS, EXTENSION_INTERNALS, PROCESS_INTERNALS,  SERVICE_INTERNALS,
+    HELPERS,           CLOCK_INTERNALS,   DISPATCH_INTERNALS,  SHUTDOWN_INTERNALS,
+    SOCKET_INTERNALS,  SERVER_INTERNALS,  EXTENSION_INTERNALS, PATH_WATCHER_INTERNALS,
+    PROCESS_INTERNALS, SERVICE_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {
