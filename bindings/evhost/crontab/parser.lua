@@ -189,7 +189,8 @@ end
 local function read_entry(reader, text)
   local times, rest = split_schedule(reader, text)
   local known = reader.schedules[times]
-  local entry = { line = reader.line, name = reader.name, env = reader.env, cron = known.expression }
+  local entry =
+    { line = reader.line, name = reader.name, env = reader.env, cron = known.expression }
   reader.name, reader.env_in_use = nil, true
   local problem = known.problem or read_command(reader, entry, rest)
   if problem then

@@ -1,0 +1,174 @@
+-- Crontabs through the host. crontab_parser_spec.lua has the finer points of the format.
+local account = require "evhost.account"
+local commands = require "spec.support.commands"
+local shell = require "spec.support.shell"
+
+local function has(text, part)
+  assert.matches(part, text, 1, true)
+end
+
+local function project_of(text, dialect)
+  local project =
+    commands.project(nil, { "--crontab", "my.crontab", "--dialect", dialect or "user" })
+  project:write("my.crontab", text)
+  project.env.HOME = shell.folder()
+  return project
+end
+
+local function output_of(project, name)
+  project:expect(0, "run", name)
+  return project:objects("logs -n 1", name)[1].output
+end
+
+describe("--crontab", function()
+  it("stands for the script in every command", function()
+    local project = project_of "CRON_TZ=Asia/Tokyo\n# name: it\n30 9 29 2 * echo hello\n"
+    assert.equal("my.crontab: ok, 1 job\n", (project:expect(0, "check")))
+    assert.equal("2032-02-29T09:30:00+09:00  it\n", (project:expect(0, "next --from 2030-01-01")))
+    assert.equal("hello\n", output_of(project, "it"))
+    assert.equal("ok", project:objects("history")[1].status)
+    project:expect(0, "pause it")
+    assert.is_true(project:objects("status")[1].paused)
+    project:expect(0, "resume it")
+  end)
+
+  it("runs commands at home, with the host's environment, the variables and the input", function()
+    local project = project_of(table.concat({
+      '\u{FEFF}GREETING = "hello  there"',
+      "MAILTO=me",
+      "# name: it",
+      '@reboot\t(pwd; echo "$GREETING $INHERITED 5\\%"; cat) >out%one%two',
+      "GREETING=changed",
+      "MAILTO=you",
+      "SHELL=/bin/bash",
+      '@reboot echo "$GREETING $0"',
+    }, "\r\n"))
+    project.env.INHERITED = "too"
+    local _, log = project:expect(0, "")
+    local home = project.env.HOME
+    assert.equal(home .. "\nhello  there too 5%\none\ntwo\n", shell.read(home .. "/out"))
+    has(log, "] changed /bin/bash\n")
+    assert.equal(1, select(2, log:gsub("MAILTO sends no mail", "")))
+  end)
+
+  it("reports each bad line with its number, and starts nothing", function()
+    local project =
+      project_of "@reboot touch ran\n61 * * * * x\n# name: a\tb\n@daily x\n@daily date +%F\n"
+    for _, command in ipairs { "", "check" } do
+      local _, stderr = project:expect(1, command)
+      assert.matches(
+        "crontab:2: bad minute.*crontab:4: [^\n]*control.*crontab:5: an unescaped",
+        stderr
+      )
+    end
+    assert.is_nil(shell.read(project.env.HOME .. "/ran"))
+    assert.is_false(project:has_state())
+  end)
+
+  it("keeps a job's history when its line moves", function()
+    local project = project_of "@daily echo daily\n"
+    project:expect(0, "run echo-daily-9aa3")
+    project:write("my.crontab", "@hourly true\n\n0 4 * * * echo daily\n")
+    project:expect(0, "run echo-daily-9aa3")
+    assert.equal(2, #project:objects "history echo-daily-9aa3")
+  end)
+
+  it("as supercronic has seconds, a literal % and the inherited folder", function()
+    local project = project_of('# name: it\n* * * * * * * echo "5% $PWD"\n', "supercronic")
+    local running <close> = project:start ""
+    assert.equal(project.folder, running:await "%[it%] 5%% (%S+)\n")
+  end)
+
+  it("as system runs each command as its user, or refuses", function()
+    local project =
+      project_of('# name: it\n@daily nobody echo $(id -un) $USER "<$EVHOST_STATE>"\n', "system")
+    project.env.EVHOST_STATE = project.folder .. "/state.db"
+    if account.uid() == 0 then
+      assert.equal("nobody nobody <>\n", output_of(project, "it"))
+    else
+      has(select(2, project:expect(1, "run it")), "my.crontab:2: only root can run")
+    end
+  end)
+
+  it("refuses a file that would need more than a million copies of variables", function()
+    local lines = {}
+    for i = 1, 1500 do
+      lines[i] = ("V%d=x\n@daily true\n"):format(i)
+    end
+    has(select(2, project_of(table.concat(lines)):expect(1, "check")), "too many variables")
+  end)
+
+  local sample = shell.read "../shared/data/sample.crontab"
+  if sample then
+    it("runs every entry of a crontab with all the usual forms", function()
+      local project, outputs = project_of(sample), { "started\n" }
+      for i, entry in ipairs(project:objects "next --from 2027-01-01T12:00") do
+        outputs[i + 1] = output_of(project, entry.job):gsub("%d%d%d%d%-%d%d%-%d%d", "DATE")
+      end
+      local running <close> = project:start ""
+      outputs[1] = running:await "%] (started)\n" .. "\n"
+      table.sort(outputs)
+      assert.equal(
+        "changed, no final newline\ndaily\nfirst line\nsecond line\nhello  there\n"
+          .. "stamp-DATE\nstarted\nyes\n",
+        table.concat(outputs)
+      )
+    end)
+  end
+end)
+
+describe("ev.crontab", function()
+  local function run(code, text)
+    local project = commands.project(code)
+    project:write("my.crontab", text)
+    return project:run "jobs.lua"
+  end
+
+  it("gives its options to every entry, and returns the jobs in order", function()
+    local result = run(
+      [[local jobs = ev.crontab("my.crontab", {
+          tz = "Asia/Tokyo", retry = { times = 1, backoff = "1ms" },
+          on_failure = function(run) print(run.name, run.attempt) end,
+        })
+        print(jobs[1]:zone(), jobs[2]:zone())]],
+      "# name: bad\n@reboot false\nCRON_TZ=Europe/Berlin\n@reboot true\n"
+    )
+    assert.equal("Asia/Tokyo\tEurope/Berlin\nbad\t2\n", result.stdout)
+  end)
+
+  it("declares nothing if an entry's name is taken", function()
+    local result = run(
+      [[local taken = ev.job { name = "b", every = "1h", run = print }
+        print(select(2, pcall(ev.crontab, "my.crontab")), ev.jobs().a)
+        ev.exit()]],
+      "# name: a\n@daily x\n# name: b\n@daily y\n"
+    )
+    assert.equal("my.crontab:4: another job has this name\tnil\n", result.stdout)
+  end)
+
+  for arguments, message in pairs {
+    ['"my.crontab", { timeout = "soon" }'] = "ev.crontab: option 'timeout'",
+    ['"my.crontab", { rety = 1 }'] = "ev.crontab: unknown option 'rety' (did you mean 'retry'?)",
+    ['"my.crontab", { dialect = "sytem" }'] = "ev.crontab: unknown dialect 'sytem'",
+    ['"missing"'] = "cannot read crontab missing: No such file",
+  } do
+    it("raises at the caller's line for " .. arguments, function()
+      has(run("ev.crontab(" .. arguments .. ")", "@daily x\n").stderr, "jobs.lua:1: " .. message)
+    end)
+  end
+
+  it("catches nothing up", function()
+    local result = run(
+      [[local testing = require "evhost.testing"
+        testing.run(function()
+          local job = ev.crontab("my.crontab")[1]
+          ev.sleep(1)
+          testing.set_time(ev.time() + 3 * 86400)
+          ev.sleep(1)
+          for _, record in ipairs(job:history()) do print(record.status, record.count) end
+        end, { start = 1800000000 })]],
+      "@daily true\n"
+    )
+    assert.equal("missed\t3\n", result.stdout)
+  end)
+end)
