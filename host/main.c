@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "init.h"
 #include "lua/dispatch.h"
 #include "lua/errors.h"
 #include "lua/module.h"
@@ -104,6 +105,7 @@ static int host(lua_State *L) {
 int main(int argc, char **argv) {
   (void)argc;
   fill_standard_fds();
+  init_stay_behind();
   lua_State *L = memory_new_state();
   if (L) {
     lua_pushcfunction(L, host);

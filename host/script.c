@@ -57,18 +57,20 @@ static void use_modules_beside(lua_State *L, const char *script) {
   extend_path(L, "cpath", 0);
 }
 
-static void set_arg(lua_State *L, int words, lua_Integer position) {
+static void push_arg(lua_State *L, int words, lua_Integer position) {
   lua_newtable(L);
   for (lua_Integer i = 0; lua_rawgeti(L, words, i) != LUA_TNIL; i++)
     lua_rawseti(L, -2, i - position);
   lua_pop(L, 1);
-  lua_setglobal(L, "arg");
 }
 
 int script_load(lua_State *L) {
   const char *path = luaL_optstring(L, 1, NULL);
   luaL_checktype(L, 2, LUA_TTABLE);
-  set_arg(L, 2, luaL_checkinteger(L, 3));
+  push_arg(L, 2, luaL_checkinteger(L, 3));
+  lua_setglobal(L, "arg");
+  push_arg(L, 2, lua_tointeger(L, 3)); // isolated runs get this copy, and the chunk
+  script_set_setting(L, "arguments");
   if (!path) return 0;
   if (strcmp(path, "-") == 0) {
     path = NULL;
@@ -77,7 +79,11 @@ int script_load(lua_State *L) {
     lua_pushstring(L, path);
     script_set_setting(L, "script");
   }
-  if (luaL_loadfile(L, path) == LUA_OK) return 1;
+  if (luaL_loadfile(L, path) == LUA_OK) {
+    lua_pushvalue(L, -1);
+    script_set_setting(L, "chunk");
+    return 1;
+  }
   lua_pushnil(L);
   lua_insert(L, -2);
   return 2;

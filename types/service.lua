@@ -24,6 +24,13 @@ function internal.close_on_exec(fd) end
 ---@param fd integer one that the loop does not know
 function internal.close_fd(fd) end
 
+---@param fd integer is closed
+---@param number integer gets its file
+function internal.move_fd(fd, number) end
+
+---From a task: the main chunk, which is waiting, never goes on. Only `os.exit` then ends the process.
+function internal.freeze_main_chunk() end
+
 ---Writes to a Unix socket without the loop. It blocks if the socket does.
 ---@param fd integer
 ---@param bytes string

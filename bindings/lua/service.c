@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "lua/arguments.h"
+#include "lua/wait.h"
 
 typedef union {
   struct cmsghdr header;
@@ -38,6 +39,19 @@ static int l_close_on_exec(lua_State *L) {
 
 static int l_close_fd(lua_State *L) {
   close(check_int(L, 1));
+  return 0;
+}
+
+static int l_move_fd(lua_State *L) {
+  dup2(check_int(L, 1), check_int(L, 2));
+  return l_close_fd(L);
+}
+
+static int l_freeze_main_chunk(lua_State *L) {
+  Loop *loop = loop_of(L);
+  wait_end(loop, &loop->root);
+  list_remove(&loop->root.runnable.link);
+  loop->run_mode = RUN_NONE;
   return 0;
 }
 
@@ -120,6 +134,8 @@ static int l_make_folder(lua_State *L) {
 const luaL_Reg SERVICE_INTERNALS[] = {{"take_variable", l_take_variable},
                                       {"close_on_exec", l_close_on_exec},
                                       {"close_fd", l_close_fd},
+                                      {"move_fd", l_move_fd},
+                                      {"freeze_main_chunk", l_freeze_main_chunk},
                                       {"send_all", l_send_all},
                                       {"receive_exactly", l_receive_exactly},
                                       {"send_datagram", l_send_datagram},

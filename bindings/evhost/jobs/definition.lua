@@ -193,7 +193,10 @@ return function(given)
   if job.timeout == 0 then
     refuse("option 'timeout' must be above 0")
   end
-  job.isolate = given.isolate or nil
+  job.isolate = given.isolate and given.run and true or nil -- a command has a process anyway
+  if job.isolate and not internal.is_virtual() then
+    require("evhost.jobs.isolate").prepare(given.run)
+  end
   job.on_success, job.on_failure = given.on_success, given.on_failure
   return job
 end

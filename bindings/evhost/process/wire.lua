@@ -47,4 +47,22 @@ function wire.receive()
   return body and decode(body), enclosed
 end
 
+---Values of any kind that a thread can be sent, as one word of a message.
+---@param ... any
+---@return string
+function wire.pack(...)
+  return require("evhost.thread").pack("values", ...)
+end
+
+---@param word string
+---@return any ...
+function wire.unpack(word)
+  local values
+  local function keep(_, ...)
+    values = table.pack(...)
+  end
+  require("evhost.thread").dispatch(word, { values = keep })
+  return table.unpack(values, 1, values.n)
+end
+
 return wire

@@ -1,0 +1,140 @@
+-- Inside the process of an isolated run. The script's top level runs again only to give the job its
+-- function: once it has declared the job and then waits or ends, all that it began is dropped.
+local ev = require "evhost"
+local internal = require "evhost.internal"
+local remote = require "evhost.jobs.isolate.remote"
+local runs = require "evhost.jobs.run"
+local wire = require "evhost.process.wire"
+
+local STANDARD_OUTPUT = 1
+
+local task ---@type evhost.Task? of the run, from when the job is declared
+
+---@param status string
+---@param detail? string the problem, or the state
+---@param traceback? string
+local function finish(status, detail, traceback)
+  wire.send("ended", traceback or "", status, table.unpack { detail })
+  os.exit(0)
+end
+
+---@param run evhost.jobs.Run
+---@param ... any
+local function send_log(run, ...)
+  if type(run) ~= "table" or run.log ~= send_log then
+    error("call it as run:log(...), with a colon", 2)
+  end
+  local words = table.pack(...)
+  for i = 1, words.n do
+    words[i] = tostring(words[i])
+  end
+  wire.send("log", table.concat(words, " "))
+end
+
+---Children and streams stay: the run may be meant to use them.
+local function cancel_activity()
+  for _, handle in ipairs(ev.handles()) do
+    if not tostring(handle):find "^process" then
+      handle:cancel()
+    end
+  end
+end
+
+local function stop()
+  wire.send "stopping"
+  if task then
+    task:cancel()
+  end
+end
+
+---@param job evhost.jobs.Job
+---@param run evhost.jobs.Run
+---@param deadline? number
+local function perform(job, run, deadline)
+  job.timeout = deadline and math.max(deadline - ev.now(), 1e-6)
+  local ended, status, problem, state = pcall(runs.execute_here, job, run)
+  ev.shield(ev.sleep, 0) -- for what it has written to streams
+  if not ended then
+    return os.exit(1)
+  end
+  finish(status, problem or state, runs.output(run))
+end
+
+---Keeps a function of `ev` from the top level.
+---@param name string
+---@param stand_in? function
+local function withhold(name, stand_in)
+  local real = rawget(ev, name)
+  ev[name] = function(...)
+    if not remote.is_live then
+      return stand_in and stand_in(...)
+    end
+    return (real or require("evhost.net")[name])(...)
+  end
+end
+
+---@param address string
+---@return table
+local function idle_server(address)
+  local function nothing(server)
+    return server
+  end
+  local server = { cancel = nothing, close = nothing, ref = nothing, unref = nothing }
+  function server.active()
+    return true
+  end
+  function server.address()
+    return address
+  end
+  return setmetatable(server, { __close = nothing, __name = "server" })
+end
+
+---@param script function
+---@param standard_output? integer
+return function(script, standard_output)
+  internal.close_on_exec(wire.CHILD_FD)
+  local briefing = assert(wire.receive())
+  local name, zone, deadline, due, attempt, manual, id, count, format = assert(load(briefing[1]))()
+  ev.mode, ev.worker = "run", { id = id, count = count }
+  require("evhost.log").set_format(format or "text")
+
+  ---@param body function
+  local function begin(body)
+    internal.freeze_main_chunk()
+    internal.disable_run() -- which also lets the run hold the loop without a warning
+    cancel_activity()
+    remote.is_live, remote.on_stop = true, stop
+    io.stdout:flush()
+    if standard_output then
+      internal.move_fd(standard_output, STANDARD_OUTPUT)
+    end
+    internal.hide(ev.watch(wire.CHILD_FD, "r", remote.listen))
+    internal.on_drain(function()
+      stop()
+      assert(task):join()
+    end)
+    local job = { name = name, body = body, timetable = { zone = zone } } --[[@as any]]
+    local run = runs.new(job, due, attempt, manual, briefing[2])
+    run.log = send_log
+    perform(job, run, deadline)
+  end
+
+  remote.install(function(given)
+    if given.name == name and not task then
+      remote.is_declared = true
+      cancel_activity()
+      task = internal.hide(internal.detached(ev.spawn, begin, given.run))
+    end
+  end)
+  withhold("listen", idle_server)
+  withhold("defer", ev.spawn) -- a task, unlike a deferred call, can be cancelled
+  withhold "on_shutdown"
+  withhold "exit"
+
+  local loaded, problem = pcall(script, table.unpack(arg))
+  if loaded then
+    ev.run()
+    problem = "it did not declare this job"
+  end
+  finish("failed", "loading the script again for the isolated run: " .. runs.describe(problem))
+end
