@@ -37,7 +37,8 @@ local function no_line() end
 
 ---@param reader evhost.tail.Reader?
 function State:adopt(reader)
-  self.current = reader and { reader = reader, take = reader:lines(self.limit), id = reader:status().id }
+  self.current = reader
+    and { reader = reader, take = reader:lines(self.limit), id = reader:status().id }
   self.seen = nil
 end
 
@@ -111,12 +112,37 @@ function State:recover(source)
   end
 end
 
+---Whether to search the folder again. File times are coarse, so a recent one proves nothing.
+---@param live evhost.tail.Status?
+---@return boolean
+function State:may_have_rotated(live)
+  local seen = self.seen
+  local is_recent = live and math.abs(os.time() - live.modified // 1000000000) <= 1
+  self.seen = not is_recent and (live and live.id .. " " .. live.modified or "none") or nil
+  return self.seen == nil or self.seen ~= seen
+end
+
+---Nothing in a file that was empty shows that it has since been filled, copied and truncated.
+---@param source evhost.follow.Source
+---@return boolean has_moved
+function State:go_to_missed_copy(source)
+  local live = tail.status(self.path)
+  local copy = live
+    and live.id == source.id
+    and self:may_have_rotated(live)
+    and self.rotation:next_rotated(source.reader)
+  if copy then
+    source.reader:close()
+    self:adopt(copy)
+  end
+  return self.current ~= source
+end
+
 ---Goes on to the next file, if there is one with anything in it.
 ---@return boolean has_moved
 function State:move_on()
   local source, live = self.current, tail.status(self.path)
-  local look = live and ("%s %d"):format(live.id, live.size) or "none"
-  if look == self.seen or (source and live and live.id == source.id) then
+  if (source and live and live.id == source.id) or not self:may_have_rotated(live) then
     return false
   end
   -- Opened first, or a rotation after the listing would hide a file.
@@ -126,7 +152,6 @@ function State:move_on()
     local _ <close> = reader
     reader = rotated
   end
-  self.seen = look
   if not reader then
     return false
   elseif source then
@@ -141,11 +166,18 @@ function State:advance()
   if self:fill_old() then
     return true
   end
-  local outcome = self.current and self:fill(self.current)
-  if outcome == "rewritten" then
-    self:recover(self.current)
+  local source = self.current
+  if not source then
+    return self:move_on()
   end
-  return outcome == "more" or outcome == "rewritten" or self:move_on()
+  local offset, buffered = source.reader:position()
+  local outcome = self:fill(source)
+  if outcome == "rewritten" then
+    self:recover(source)
+  elseif offset + buffered == 0 and self:go_to_missed_copy(source) then
+    return true
+  end
+  return outcome ~= "end" or self:move_on()
 end
 
 ---The path is watched only during a wait, so a follower that is dropped holds nothing up.
@@ -163,7 +195,9 @@ function State:wait()
   end
   local live = tail.status(self.path)
   local has_old = self.old[1] or (self.current and not (live and live.id == self.current.id))
-  local patience = (has_old or not watcher) and OLD_POLL or internal.is_virtual() and math.huge or POLL
+  local patience = (has_old or not watcher) and OLD_POLL
+    or internal.is_virtual() and math.huge
+    or POLL
   ev.timeout(patience, bell.recv, bell)
 end
 
@@ -257,11 +291,15 @@ local function new_follower(state)
     if line == false then
       state:refuse_long_line()
     end
+    internal.check_mode "reading from ev.follow"
     line, cursor = state:next_line()
     take = state.current and not state.current.is_skipping and state.current.take or no_line
     return line, cursor
   end
-  return setmetatable({ close = close }, { __call = next_line, __close = close, __name = "follower" })
+  return setmetatable(
+    { close = close },
+    { __call = next_line, __close = close, __name = "follower" }
+  )
 end
 
 ---@param path string
@@ -273,15 +311,17 @@ local function follow(path, given)
   end
   given = given == nil and {} or given --[[@as evhost.FollowOptions]]
   options.check("follow", given, OPTIONS)
-  local from, limit = (given.from or "start"):match "^%s*(.-)%s*$":lower(), given.limit or DEFAULT_LIMIT
+  local from, limit =
+    (given.from or "start"):match "^%s*(.-)%s*$":lower(), given.limit or DEFAULT_LIMIT
   local place = rotation.parse(from)
   if not place and from ~= "start" and from ~= "end" then
-    error("follow: option 'from' must be a cursor, \"start\" or \"end\"", 2)
+    error('follow: option \'from\' must be a cursor, "start" or "end"', 2)
   elseif limit < 1 or limit ~= limit then
     error("follow: option 'limit' must be 1 or more", 2)
   end
   local files = rotation.new(path)
-  local state = { path = path, limit = limit, waits = given.wait ~= false, rotation = files, old = {} }
+  local state =
+    { path = path, limit = limit, waits = given.wait ~= false, rotation = files, old = {} }
   setmetatable(state, State)
   if place then
     state:adopt(files:resume(place))
