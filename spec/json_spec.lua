@@ -38,6 +38,19 @@ describe("json", function()
     end
   end)
 
+  it("writes a decimal as it was typed, and keeps the float next to it", function()
+    math.randomseed(1)
+    for _ = 1, 5000 do
+      local digits = ("%d%d"):format(math.random(10 ^ math.random(13)), math.random(9))
+      local point = math.random(#digits - 1)
+      local text = digits:sub(1, point) .. "." .. digits:sub(point + 1)
+      assert(json.encode(tonumber(text)) == text, text)
+      local bits = string.unpack("j", string.pack("d", tonumber(text)))
+      local neighbour = string.unpack("d", string.pack("j", bits + 1))
+      assert(json.decode(json.encode(neighbour)) == neighbour, text)
+    end
+  end)
+
   it("decodes to plain values", function()
     local value = json.decode '\u{FEFF} {"n": 3, "x": 3.0, "list": [null, "\\ud83d\\ude00"]}\r\n'
     assert.same({ n = 3, x = 3, list = { json.null, "😀" } }, value)

@@ -20,7 +20,7 @@ struct place {
 struct encoder {
   lua_State *L;
   struct scratch *scratch;
-  bool replace_invalid, has_floats;
+  bool replace_invalid, has_long_floats;
 };
 
 static void add_key(luaL_Buffer *path, const char *key, size_t length) {
@@ -169,7 +169,7 @@ static json_t *number_node(struct encoder *encoder, const struct place *place) {
   lua_Number number = lua_tonumber(L, -1);
   if (isnan(number)) refuse(L, place, "is NaN, which JSON cannot hold");
   if (isinf(number)) refuse(L, place, "is infinite, which JSON cannot hold");
-  encoder->has_floats = true;
+  if (!float_is_short(number)) encoder->has_long_floats = true;
   return json_real(number);
 }
 
@@ -205,5 +205,5 @@ bool build_tree(lua_State *L, int index, struct scratch *scratch, bool replace_i
   struct place root = {0};
   lua_pushvalue(L, index);
   encode_value(&encoder, &root);
-  return encoder.has_floats;
+  return encoder.has_long_floats;
 }

@@ -3,8 +3,20 @@
 
 #include <float.h>
 #include <locale.h>
+#include <math.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+
+// The digits and the scale are exact, so their quotient is rounded as strtod would round it.
+bool float_is_short(double number) {
+  double size = fabs(number), scale = 1;
+  if (size < 1e-4 || size >= 1e14) return size == 0;
+  while (size * scale < 1e14)
+    scale *= 10;
+  int64_t digits = (int64_t)(size * scale + 0.5);
+  return (double)digits / scale == size;
+}
 
 static size_t string_length(const char *quoted) {
   size_t length = 1;

@@ -16,8 +16,12 @@ struct scratch {
   char *text;
 };
 
-// Builds `scratch->tree` from the value at `index`, or raises. Returns whether it holds floats.
+// Builds `scratch->tree` from the value at `index`, or raises. Returns whether it holds a
+// float that is not short.
 bool build_tree(lua_State *L, int index, struct scratch *scratch, bool replace_invalid);
+
+// True only if DBL_DIG digits, with no exponent, give the number back.
+bool float_is_short(double number);
 
 // Cuts each float of jansson's output, in place, to the fewest digits that keep its value.
 void shorten_floats(char *text);

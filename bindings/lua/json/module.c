@@ -1,5 +1,6 @@
 #include "json.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,10 +58,11 @@ static int encode(lua_State *L) {
   bool replace_invalid = check_options(L);
   size_t flags = JSON_ENCODE_ANY | JSON_SORT_KEYS | indent_flags(L);
   struct scratch *scratch = push_scratch(L);
-  bool has_floats = build_tree(L, VALUE, scratch, replace_invalid);
+  bool has_long_floats = build_tree(L, VALUE, scratch, replace_invalid);
+  if (!has_long_floats) flags |= JSON_REAL_PRECISION(DBL_DIG);
   scratch->text = json_dumps(scratch->tree, flags);
   if (!scratch->text) return luaL_error(L, "not enough memory");
-  if (has_floats) shorten_floats(scratch->text);
+  if (has_long_floats) shorten_floats(scratch->text);
   lua_pushstring(L, scratch->text);
   return 1;
 }

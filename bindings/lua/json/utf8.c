@@ -1,5 +1,8 @@
 #include "json.h"
 
+#include <stdint.h>
+#include <string.h>
+
 // The length of the first sequence or, if it is broken, of the part that could have begun one.
 static size_t sequence_length(const unsigned char *text, size_t available, bool *valid) {
   unsigned char lead = text[0];
@@ -15,8 +18,19 @@ static size_t sequence_length(const unsigned char *text, size_t available, bool 
   return length;
 }
 
+static size_t ascii_length(const char *text, size_t length) {
+  size_t at = 0;
+  for (uint64_t word; at + sizeof word <= length; at += sizeof word) {
+    memcpy(&word, text + at, sizeof word);
+    if (word & 0x8080808080808080) break;
+  }
+  while (at < length && (unsigned char)text[at] < 0x80)
+    at++;
+  return at;
+}
+
 size_t utf8_valid_length(const char *text, size_t length) {
-  for (size_t at = 0, step; at < length; at += step) {
+  for (size_t at = 0, step; (at += ascii_length(text + at, length - at)) < length; at += step) {
     bool valid;
     step = sequence_length((const unsigned char *)text + at, length - at, &valid);
     if (!valid) return at;
