@@ -58,20 +58,20 @@ describe("a server", function()
   )
 
   it(
-    "turns Nagle's delay off at both ends",
+    "turns Nagle's delay off and keep-alive on at both ends",
     virtual(function()
-      local function has_no_delay(stream)
+      local function has_options(stream)
         local probe = socket.tcp()
         probe:setfd(stream:getfd())
-        local value = probe:getoption "tcp-nodelay"
+        local value = probe:getoption "tcp-nodelay" and probe:getoption "keepalive"
         probe:setfd(-1)
         return value
       end
       local server <close> = assert(ev.listen("127.0.0.1:0", function(stream)
-        stream:write(tostring(has_no_delay(stream)))
+        stream:write(tostring(has_options(stream)))
       end))
       local client <close> = assert(ev.connect(server:address()))
-      assert.same({ true, "true" }, { has_no_delay(client), client:read "a" })
+      assert.same({ true, "true" }, { has_options(client), client:read "a" })
     end)
   )
 

@@ -10,11 +10,14 @@ static void set_option(int fd, int level, int name, int value) {
   (void)setsockopt(fd, level, name, &value, sizeof value);
 }
 
-// Accepted sockets inherit TCP_NODELAY.
+// Accepted sockets inherit these. Without keep-alive, a peer that vanished would hold a read for
+// good.
 static int open_for(const SocketAddress *address) {
   int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return -errno;
-  if (address->any.sa_family != AF_UNIX) set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (address->any.sa_family == AF_UNIX) return fd;
+  set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
   return fd;
 }
 
