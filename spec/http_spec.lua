@@ -140,6 +140,38 @@ describe("a request", function()
     assert.equal("http://shop.test/cart", proxy.requests[1].path)
   end)
 
+  it("gets the fds that it needs, and passes none to a child", function()
+    local server <close> = serve()
+    local script = host.script([[
+      local function inherited() return ev.exec({ "ls", "/proc/self/fd" }).stdout end
+      local before = inherited()
+      ev.group(function(group)
+        for _ = 1, 200 do
+          group:spawn(function() assert(require("evhost.http").get(arg[1])) end)
+        end
+      end)
+      print(inherited() == before)]])
+    local limited =
+      { "sh", "-c", 'ulimit -Sn 120 && exec "$@"', "sh", host.path, script, server.url }
+    assert.equal("true\n", ev.exec(limited).stdout)
+  end)
+
+  it("is refused while a command only reads the script", function()
+    local server <close> = serve()
+    local script = host.script(("require('evhost.http').get(%q)"):format(server.url))
+    local result = ev.exec { host.path, "check", script, check = false }
+    assert.matches("script%.lua:1: an HTTP request is refused.*ev%.mode", result.stderr)
+    assert.equal(0, server.connections)
+  end)
+
+  spec("takes no virtual time", function()
+    local server <close> = serve()
+    local start = ev.now()
+    ev.every(1, function() end)
+    assert(http.get(server.url))
+    assert.equal(start, ev.now())
+  end)
+
   it("works in the main chunk, under the host and plain Lua", function()
     for _, plain in ipairs { false, true } do
       local code = [[
@@ -216,6 +248,7 @@ describe("a failure", function()
         end)
       )
     end
+    assert.matches("'method' is for http.request", raised(http.get, server.url, { method = "PUT" }))
     for _, tail in ipairs { "/\r\nA: 1", "/a\0b" } do
       assert.matches("^EINVAL", failure(http.get(server.url .. tail)))
     end
@@ -244,6 +277,12 @@ describe("a cancelled request", function()
   it("is what ev.timeout makes", function()
     local server <close> = serve(stall)
     assert.same({ false, "timeout" }, { ev.timeout(0.02, http.get, server.url) })
+  end)
+
+  it("does not wait for a look-up that hangs", function()
+    local code =
+      [[print(ev.timeout(0.05, require("evhost.http").get, "http://a.test", { proxy = false }))]]
+    assert.equal("false\ttimeout\n", host.output(code, resolver "hang"))
   end)
 
   it("does not hold up an exit", function()

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,4 +71,12 @@ int socket_own_address(int fd, SocketAddress *address) {
 int socket_peer_address(int fd, SocketAddress *address) {
   *address = (SocketAddress){.size = sizeof address->local};
   return getpeername(fd, &address->any, &address->size) < 0 ? errno : 0;
+}
+
+void socket_raise_fd_limit(void) {
+  enum { WANTED_FD_LIMIT = 65536 };
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= WANTED_FD_LIMIT) return;
+  limit.rlim_cur = limit.rlim_max < WANTED_FD_LIMIT ? limit.rlim_max : WANTED_FD_LIMIT;
+  (void)setrlimit(RLIMIT_NOFILE, &limit);
 }

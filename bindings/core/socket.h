@@ -19,3 +19,7 @@ int socket_peer_address(int fd, SocketAddress *address);
 
 // Removes the file of a Unix socket that nobody listens on. Leaves any other file alone.
 bool socket_remove_stale(const SocketAddress *address);
+
+// The usual soft limit of 1,024 is there for select(), which the loop doesn't use. Children inherit
+// the limit and some close every fd below it, so it is raised only at need, and only so far.
+void socket_raise_fd_limit(void);

@@ -186,7 +186,10 @@ function http.get(url, options)
   end
   local request = { url = url, method = "GET" }
   for name, value in pairs(options or {}) do
-    request[name] = request[name] or value
+    if request[name] then
+      error(("http.get: option '%s' is for http.request"):format(name), 2)
+    end
+    request[name] = value
   end
   local plan = check("http.get", request)
   internal.check_mode "an HTTP request"

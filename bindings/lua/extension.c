@@ -1,7 +1,10 @@
 #include "lua/extension.h"
 
+#include "core/socket.h"
+
 static int l_extension(lua_State *L) {
-  static Extension extension = {wait_park, wait_wake, wait_suspend, buffer_append, buffer_free};
+  static Extension extension = {wait_park,     wait_wake,   wait_suspend,
+                                buffer_append, buffer_free, socket_raise_fd_limit};
   lua_pushlightuserdata(L, loop_of(L));
   lua_pushlightuserdata(L, &extension);
   return 2;

@@ -10,6 +10,7 @@ typedef struct {
   int (*wait_suspend)(lua_State *L, Loop *loop, Fiber *fiber);
   bool (*buffer_append)(Buffer *buffer, const void *bytes, size_t count);
   void (*buffer_free)(Buffer *buffer);
+  void (*socket_raise_fd_limit)(void);
 } Extension;
 
 // extension() -> the Loop and the Extension, as light userdata

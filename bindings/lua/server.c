@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "core/log_line.h"
 #include "core/socket.h"
@@ -15,7 +14,7 @@
 #include "lua/watch.h"
 
 // A few at a time, so that processes which share the socket each get some.
-enum { ACCEPTS_PER_TURN = 16, WANTED_FD_LIMIT = 65536 };
+enum { ACCEPTS_PER_TURN = 16 };
 static const Nanos PAUSE = 50 * MILLISECOND, WARNING_INTERVAL = 60 * SECOND;
 
 typedef struct {
@@ -105,15 +104,6 @@ static void on_connection(FdTable *table, FdListener *listener, int events) {
   lua_settop(L, 0);
 }
 
-// The usual soft limit of 1,024 is there for select(), which the loop doesn't use. Children inherit
-// the limit and some close every fd below it, so it is raised only for servers, and only so far.
-static void raise_fd_limit(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= WANTED_FD_LIMIT) return;
-  limit.rlim_cur = limit.rlim_max < WANTED_FD_LIMIT ? limit.rlim_max : WANTED_FD_LIMIT;
-  (void)setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 // serve(fd, fn) takes over a listening socket.
 static int l_serve(lua_State *L) {
   Loop *loop = loop_of(L);
@@ -130,7 +120,7 @@ static int l_serve(lua_State *L) {
   socket_own_address(fd, &server->address);
   fd_attach(&server->listener, poller, on_connection);
   fd_want(&server->listener, FD_READ);
-  if (loop->is_hosted) raise_fd_limit();
+  if (loop->is_hosted) socket_raise_fd_limit();
   if (loop->exit_phase != EXIT_NONE) handle_cancel(loop, &server->handle);
   return 1;
 }

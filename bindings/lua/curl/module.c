@@ -8,6 +8,7 @@ static const char TRANSFER_TYPE[] = "evhost.curl.transfer";
 
 enum { UP_LOOP = 1, UP_EXTENSION, UP_SESSION };
 enum { AT_REQUEST = 1, AT_TRANSFER };
+enum { MANY_TRANSFERS = 64 };
 
 // Made after the loop and before any transfer, so Lua finalizes it between them.
 typedef struct {
@@ -64,6 +65,8 @@ static int l_perform(lua_State *L) {
                          .result = CURLE_FAILED_INIT};
   luaL_setmetatable(L, TRANSFER_TYPE);
   lua_toclose(L, AT_TRANSFER);
+  if (loop->is_hosted && session->client.transfer_count == MANY_TRANSFERS)
+    extension->socket_raise_fd_limit();
   if (!transfer_prepare(L, transfer, AT_REQUEST)) return transfer_push_outcome(L, transfer);
 
   Fiber *fiber = loop->current;
