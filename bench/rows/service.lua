@@ -1,15 +1,15 @@
 local burst = require "bench.burst"
 local harness = require "bench.harness"
-local postgres = require "bench.postgres"
+local postgres = require "spec.support.postgres"
 local targets = require "bench.targets"
 
 local HOST = harness.contenders("jobs", "evhost")
-local namespaces = 0
+local namespaces, server = 0, nil
 
 local function on_postgres(command)
-  namespaces = namespaces + 1
+  namespaces, server = namespaces + 1, server or postgres.start { durable = true }
   local named = command:gsub(" bench/jobs/evhost.lua", " --name bench" .. namespaces .. "%0")
-  return ("env EVHOST_STATE=%s %s"):format(postgres.url(), named)
+  return ("env EVHOST_STATE=%s %s"):format(server.url, named)
 end
 
 local function postgres_row(name, hosts, title)
@@ -77,7 +77,9 @@ local beside = {
 
 return {
   title = "Running as a service",
-  finish = postgres.stop,
+  finish = function()
+    local _ <close> = server
+  end,
   postgres_row("postgres_1", 1, "durable runs a second, on PostgreSQL"),
   postgres_row("postgres_3", 3, "durable runs a second, 3 hosts on PostgreSQL"),
   takeover,

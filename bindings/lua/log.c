@@ -93,7 +93,9 @@ int log_open(lua_State *L) {
   static const luaL_Reg FUNCTIONS[] = {
       {"escape", l_escape}, {"set_format", l_set_format}, {NULL, NULL}};
   static const char *const LEVELS[] = {"info", "warn", "error"};
-  luaL_newlib(L, FUNCTIONS);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX,
+                   "evhost.log"); // the same table, however often it is opened
+  luaL_setfuncs(L, FUNCTIONS, 0);
   for (size_t i = 0; i < sizeof LEVELS / sizeof *LEVELS; i++) {
     lua_pushstring(L, LEVELS[i]);
     lua_pushcclosure(L, l_write, 1);

@@ -157,7 +157,8 @@ local function command_of(command)
   if #command == 0 then
     refuse("option 'command' is empty")
   end
-  return command
+  local problem = require("evhost.process.command").problem(command)
+  return problem and refuse("option 'command': %s", problem) or command
 end
 
 ---Raises a message with no position if anything is wrong.

@@ -162,7 +162,8 @@ function events.ended(self, name, ticket, retry_in, previous, state, status, ...
   local job, record = self.jobs[name], nil
   local unstarted = status == "skipped" or status == "missed"
   local routine = status == "ok" or unstarted
-  if not routine or not self.virtual and journal.has_room(ev.now()) then
+  local quiet = self.virtual and status ~= "missed"
+  if not routine or not quiet and journal.has_room(ev.now()) then
     record = history.record(name, status, ...)
     journal.ended(job, record, retry_in and retry_in / 1e6 or nil)
   end

@@ -119,17 +119,21 @@ function runs.encode_state(run)
   return text
 end
 
----@param command table
 ---@param run evhost.jobs.Run
-local function run_command(command, run)
+---@return evhost.ExecResult? result
+---@return string? message
+local function run_command(run)
   local function on_line(line)
     run:log(line)
   end
   local request = { stdout = on_line, stderr = on_line }
-  for key, value in pairs(command) do
+  for key, value in
+    pairs(run._job.body --[[@as table]])
+  do
     request[key] = value
   end
-  ev.exec(request)
+  -- As a tail call, its errors name no line of this file.
+  return ev.exec(request)
 end
 
 ---Any error value as text of a bounded length.
@@ -141,18 +145,6 @@ function runs.describe(problem)
   return #text <= OUTPUT_BYTES and text or text:sub(1, 1024) .. " ... " .. tail(text)
 end
 
----@param job evhost.jobs.Job
----@param run evhost.jobs.Run
----@return any failure
-local function call_body(job, run)
-  local body = job.body
-  if type(body) == "table" then
-    return run_command(body, run)
-  end
-  local result, message = body(run)
-  return not result and message or nil
-end
-
 ---Runs one attempt in this process, in the calling task. Cancellation raises through it.
 ---@param job evhost.jobs.Job
 ---@param run evhost.jobs.Run
@@ -160,14 +152,17 @@ end
 ---@return string? problem
 ---@return string? state the JSON to save, if there is any
 function runs.execute_here(job, run)
-  local status, problem, traceback = internal.contain(job.timeout, call_body, job, run)
+  local body = type(job.body) == "function" and job.body or run_command
+  local status, result, detail = internal.contain(job.timeout, body, run)
   if status == "timeout" then
     return "timeout", ("timed out after %gs"):format(job.timeout)
-  elseif status == "failed" or problem then
-    if traceback and type(job.body) == "function" then
-      runs.keep(run, traceback)
+  elseif status == "failed" then
+    if detail and body ~= run_command then
+      runs.keep(run, detail)
     end
-    return "failed", runs.describe(problem)
+    return "failed", runs.describe(result)
+  elseif detail and not result then
+    return "failed", runs.describe(detail)
   elseif rawget(run, "state") == nil then
     return "ok"
   end

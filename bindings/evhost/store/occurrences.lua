@@ -50,20 +50,19 @@ end
 ---@param row evhost.store.Row
 ---@param time integer
 function occurrences.declare(batch, job, row, time)
-  local timetable = job.timetable
+  local timetable, offset = job.timetable, policies.offset(job.policy, job.name)
   if row.cursor == rows.UNSCHEDULED or not occurrences.in_force(job, row) then
-    local count, first, last = occurrences.outstanding(row, time)
+    local count, first, last = occurrences.outstanding(row, time - row.offset)
     if first and count > 0 then
       attempts.forgo(batch, job, row, "missed", "its schedule was changed", 0, first, last, count)
     end
-    row.cursor, row.memo = math.max(row.cursor, time), ""
+    row.cursor, row.memo = math.max(row.cursor, time - offset), ""
     if timetable.kind == "at" and timetable.value <= row.cursor then
       attempts.forgo(batch, job, row, "missed", "its time had already passed", 0, timetable.value)
     end
   end
   row.schedule, row.zone = timetable.schedule, timetable.zone
-  row.host, row.declared = batch.host, batch.joined
-  row.offset = policies.offset(job.policy, job.name)
+  row.host, row.declared, row.offset = batch.host, batch.joined, offset
 end
 
 ---Schedules from now after a great step back. What has a record of its own is not repeated;
@@ -171,8 +170,11 @@ end
 ---@param late boolean
 ---@return boolean waits for the current run to end
 local function run_in_turn(batch, job, row, due, late)
-  local current = attempts.current(row)
-  if (current or batch.lingering) and (late or current and current.mark == "late") then
+  -- What comes due behind a late run is late too, also if that run has ended in this very step.
+  for _, entry in ipairs(row.open) do
+    late = late or entry.mark == "late"
+  end
+  if late and (batch.lingering or attempts.current(row)) then
     return true
   end
   row.cursor = due
