@@ -78,8 +78,10 @@ describe("ev.follow", function()
     end)
     ev.sleep(10)
     sh "mkdir later"
-    for i, change in ipairs { os.time, os.time, ROTATIONS.rename, ROTATIONS["copy and truncate"] } do
-      change()
+    for i, how in ipairs { "none", "none", "rename", "copy and truncate" } do
+      if ROTATIONS[how] then
+        ROTATIONS[how]()
+      end
       append(i .. "\n")
       ev.sleep(1)
       assert.same({ i, tostring(i) }, { #seen, seen[i] })
@@ -148,7 +150,7 @@ describe("ev.follow", function()
     sh "echo old >app.log.1; echo a >app.log"
     local follower <close> = resume()
     assert.equal("a", drain(follower))
-    sh "cp app.log app.log.20270101; for f in app-2.log app.log.2.gz app.log.bak; do echo no >$f; done"
+    sh "cp app.log app.log.20270101; echo no | tee app-2.log app.log.2.gz >app.log.bak"
     sh "mv app.log elsewhere; echo b >app.log"
     assert.equal("b", drain(follower))
   end)
@@ -203,7 +205,9 @@ end)
 
 describe("a cursor", function()
   spec("resumes after its line", function()
-    append(("0123456789"):rep(7):gsub(".", "%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0%0\n") .. "")
+    for i = 1, 70 do
+      append(("%020d\n"):format(i))
+    end
     local rest = drain(resume())
     for line, after in resume() do
       rest = rest:sub(#line + 2)
@@ -218,6 +222,30 @@ describe("a cursor", function()
     sh "echo b >>app.log; mv app.log saved; echo c >app-2027-01-04.log; echo d >app.log"
     assert.equal("b c d", drain(resume(cursor)))
   end)
+
+  for turn = 1, 4 do
+    spec(("survives a rotation during look %d at the folder"):format(turn), function()
+      append "a\n"
+      drain(resume())
+      append "b\n"
+      ROTATIONS.rename()
+      append "c\n"
+      local tail, looks = require "evhost.tail", 0
+      local list = tail.list
+      local _ <close> = loop.on_close(function()
+        tail.list = list
+      end)
+      function tail.list(...)
+        local names = list(...)
+        looks = looks + 1
+        if looks == turn then
+          ROTATIONS.rename()
+        end
+        return names
+      end
+      assert.equal("b c", drain(resume(cursor)))
+    end)
+  end
 
   spec("holds in a file that was restored from a backup", function()
     append(("line\n"):rep(300))

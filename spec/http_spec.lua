@@ -360,8 +360,8 @@ end)
 describe("TLS", function()
   spec("needs a trusted certificate for the host's name", function()
     local folder = shell.folder()
-    local make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=spec"
-      .. " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    local make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+      .. " -subj /CN=spec -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     assert.equal(0, shell.run({ "sh", "-c", make }, { cwd = folder }).code)
     local start = "exec openssl s_server -accept 127.0.0.1:0 -key key.pem -cert cert.pem -www"
     local server <close> = shell.start({ "sh", "-c", start }, { cwd = folder })

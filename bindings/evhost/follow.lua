@@ -74,7 +74,8 @@ function State:take(source)
       self:refuse_long_line()
     end
   end
-  return line or nil, cursor
+  return line, --[[@as string?]]
+    cursor
 end
 
 ---@param source evhost.follow.Source

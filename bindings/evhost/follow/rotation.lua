@@ -4,6 +4,7 @@ local tail = require "evhost.tail"
 
 -- With this much content the same, a file with another inode is taken for the same file, restored.
 local CONVINCING_SIZE = 1024
+local MOST_LOOKS = 100
 
 ---@class evhost.follow.File: evhost.tail.Status
 ---@field path string
@@ -69,10 +70,12 @@ end
 
 ---The rotated files, oldest first, beside the path and beside what it links to.
 ---@param inode? integer also wanted, under any name
----@return evhost.follow.File[]
-function Rotation:list(inode)
+---@return evhost.follow.File[] files
+---@return string names the same for two scans that found the same
+function Rotation:scan(inode)
   local live = tail.status(self.path)
-  local files, seen = {}, { [live and live.id or ""] = true }
+  local files, names = {}, { live and live.id or "" }
+  local seen = { [live and live.id or ""] = true }
   for _, path in ipairs { self.path, tail.resolve(self.path) } do
     local base = path:match "[^/]*$"
     local folder = path:sub(1, -#base - 1)
@@ -83,10 +86,28 @@ function Rotation:list(inode)
         file.path, file.suffix, seen[file.id] = folder .. name, suffix, true
         files[#files + 1] = file
       end
+      names[#names + 1] = (suffix or file and file.path) and name .. "/" .. (file and file.id or "")
+        or nil
     end
   end
   table.sort(files, is_older)
-  return files
+  return files, table.concat(names, "/")
+end
+
+---A scan can miss a file that is being renamed, so it is repeated until two agree.
+---@param inode? integer
+---@return evhost.follow.File[] files
+---@return string names
+function Rotation:list(inode)
+  local files, names = self:scan(inode)
+  for _ = 1, MOST_LOOKS do
+    local previous = names
+    files, names = self:scan(inode)
+    if names == previous then
+      break
+    end
+  end
+  return files, names
 end
 
 ---@param path string
@@ -120,26 +141,44 @@ local function open_at(path, place, needs_inode)
   return nil
 end
 
+---@param place evhost.follow.Place
+---@param files evhost.follow.File[]
+---@return evhost.tail.Reader? reader
+---@return integer index of its file, where the live one comes last
+function Rotation:search(place, files)
+  local reader = open_at(self.path, place, true)
+  if reader then
+    return reader, #files + 1
+  end
+  for _, needs_inode in ipairs { true, place.offset == 0 } do
+    for i = #files, 1, -1 do
+      local file = files[i]
+      if file.inode == place.inode or not needs_inode and file.modified >= place.modified then
+        reader = open_at(file.path, place, needs_inode)
+      end
+      if reader then
+        return reader, i
+      end
+    end
+  end
+  return place.offset >= CONVINCING_SIZE and open_at(self.path, place, false) or nil, #files + 1
+end
+
 ---Finds the place in the live file, in the same file renamed, or in a copy of it.
 ---@param place evhost.follow.Place
 ---@return evhost.tail.Reader? reader
 function Rotation:find(place)
-  local files = self:list(place.inode)
-  local reader = open_at(self.path, place, true)
-  local index = #files + 1
-  for _, needs_inode in ipairs { true, place.offset == 0 } do
-    for i = #files, 1, -1 do
-      local file = files[i]
-      local may_have_it = file.inode == place.inode
-        or not needs_inode and file.modified >= place.modified
-      if not reader and may_have_it and file.size >= place.offset then
-        reader, index = open_at(file.path, place, needs_inode), i
-      end
+  local files, reader, index, previous
+  for _ = 1, MOST_LOOKS do
+    local names
+    files, names = self:list(place.inode)
+    if names == previous then -- so the last search was not misled by a rotation
+      break
     end
-  end
-  if not reader then
-    reader = place.offset >= CONVINCING_SIZE and open_at(self.path, place, false) or nil
-    index = #files + 1
+    previous, reader, index = names, self:search(place, files)
+    if reader then
+      break
+    end
   end
   self.since = place.modified
   for i, file in ipairs(files) do

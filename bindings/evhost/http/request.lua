@@ -189,7 +189,7 @@ end
 local function read_timeout(plan, timeout)
   if timeout then
     local seconds, problem = internal.duration(timeout)
-    plan.timeout = seconds or refuse("option 'timeout': %s", problem)
+    plan.timeout = seconds or error("option 'timeout': " .. problem, 0)
   elseif plan.body_file or plan.output_file then
     plan.timeout, plan.silence = math.huge, DEFAULT_TIMEOUT
   end

@@ -161,7 +161,7 @@ static int l_discard(lua_State *L) {
 
 static int l_head(lua_State *L) {
   const Reader *reader = check_reader(L);
-  lua_pushlstring(L, reader->head, reader->head_size);
+  lua_pushlstring(L, reader->file.head, reader->file.head_size);
   return 1;
 }
 
@@ -179,9 +179,9 @@ static int l_close(lua_State *L) {
 }
 
 static const luaL_Reg METHODS[] = {
-    {"lines", l_lines},       {"fill", l_fill}, {"seek", l_seek},     {"position", l_position},
-    {"discard", l_discard},   {"head", l_head}, {"cursor", l_cursor}, {"close", l_close},
-    {"status", l_own_status}, {"__close", l_close}, {"__gc", l_close}, {NULL, NULL}};
+    {"lines", l_lines},       {"fill", l_fill},     {"seek", l_seek},     {"position", l_position},
+    {"discard", l_discard},   {"head", l_head},     {"cursor", l_cursor}, {"close", l_close},
+    {"status", l_own_status}, {"__close", l_close}, {"__gc", l_close},    {NULL, NULL}};
 
 static const luaL_Reg FUNCTIONS[] = {
     {"open", l_open}, {"status", l_status}, {"list", l_list}, {"resolve", l_resolve}, {NULL, NULL}};

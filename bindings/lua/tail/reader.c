@@ -28,14 +28,13 @@ static bool make_room(Reader *reader) {
   return true;
 }
 
-static bool load_head(Reader *reader) {
+static bool identify(int fd, Identity *identity) {
   struct stat file;
-  ssize_t count = pread(reader->fd, reader->head, HEAD_SIZE, 0);
-  if (count < 0 || fstat(reader->fd, &file) < 0) return false;
-  reader->head_size = (size_t)count;
-  reader->inode = file.st_ino;
-  reader->modified = (uint64_t)file.st_mtim.tv_sec * 1000000000 + (uint64_t)file.st_mtim.tv_nsec;
-  reader->prefix_size = 0;
+  ssize_t count = pread(fd, identity->head, HEAD_SIZE, 0);
+  if (count < 0 || fstat(fd, &file) < 0) return false;
+  identity->head_size = (size_t)count;
+  identity->inode = file.st_ino;
+  identity->modified = (uint64_t)file.st_mtim.tv_sec * 1000000000 + (uint64_t)file.st_mtim.tv_nsec;
   return true;
 }
 
@@ -57,22 +56,24 @@ static void skip_hole(Reader *reader) {
 Fill reader_fill(Reader *reader) {
   if (reader->base + reader->end == 0) skip_hole(reader);
   if (!make_room(reader)) return FILL_FAILED;
-  Reader next = *reader;
+  Identity next;
   char *end = reader->bytes + reader->end;
   uint64_t offset = reader->base + reader->end;
   ssize_t count = pread(reader->fd, end, PIECE, (off_t)offset);
-  if (count < 0 || !load_head(&next)) return FILL_FAILED;
-  size_t known = smaller(offset, reader->head_size);
-  if (next.head_size < known || memcmp(next.head, reader->head, known) != 0) return FILL_REWRITTEN;
+  if (count < 0 || !identify(reader->fd, &next)) return FILL_FAILED;
+  size_t known = smaller(offset, reader->file.head_size);
+  if (next.head_size < known || memcmp(next.head, reader->file.head, known) != 0)
+    return FILL_REWRITTEN;
   known = smaller(reader->end, TAIL_SIZE);
   Fill fill = compare(reader, end - known, known, offset - known);
   if (fill != FILL_MORE) return fill;
   if (count == 0) return FILL_END;
   // It was truncated between the first two reads, or while the file's start was being read.
   if (next.head_size < smaller(offset + (size_t)count, HEAD_SIZE)) return FILL_REWRITTEN;
-  *reader = next;
+  reader->file = next;
+  reader->prefix_size = 0;
   reader->end += (size_t)count;
-  while (reader->start < reader->end && reader->bytes[reader->start] == '\0' && !*reader->head)
+  while (reader->start < reader->end && reader->bytes[reader->start] == '\0' && !*reader->file.head)
     reader->scanned = ++reader->start;
   return FILL_MORE;
 }
@@ -80,10 +81,10 @@ Fill reader_fill(Reader *reader) {
 bool reader_seek(Reader *reader, uint64_t offset) {
   size_t known = smaller(offset, TAIL_SIZE);
   reader->start = reader->scanned = reader->end = 0;
-  reader->base = 0;
-  if (!make_room(reader) || !load_head(reader)) return false;
+  reader->base = reader->prefix_size = 0;
+  if (!make_room(reader) || !identify(reader->fd, &reader->file)) return false;
   errno = 0;
-  if (reader->head_size < smaller(offset, HEAD_SIZE) ||
+  if (reader->file.head_size < smaller(offset, HEAD_SIZE) ||
       pread(reader->fd, reader->bytes, known, (off_t)(offset - known)) != (ssize_t)known)
     return false;
   reader->base = offset - known;
@@ -131,8 +132,8 @@ size_t reader_cursor(Reader *reader, char text[CURSOR_SIZE]) {
   uint64_t offset = reader_offset(reader);
   size_t size = reader->prefix_size;
   if (size == 0) {
-    char *at = put_field(put_field(reader->prefix, reader->inode), reader->modified);
-    at = put_field(at, fingerprint(reader->head, smaller(offset, HEAD_SIZE)));
+    char *at = put_field(put_field(reader->prefix, reader->file.inode), reader->file.modified);
+    at = put_field(at, fingerprint(reader->file.head, smaller(offset, HEAD_SIZE)));
     size = (size_t)(at - reader->prefix);
     if (offset >= HEAD_SIZE) reader->prefix_size = size;
   }

@@ -9,13 +9,17 @@
 enum { HEAD_SIZE = 1024, TAIL_SIZE = 64, CURSOR_SIZE = 5 * 17 };
 
 typedef struct {
-  int fd;
-  uint64_t inode, modified; // in nanoseconds, as of the last read
-  char *bytes;              // the TAIL_SIZE bytes before `start` are kept too
-  size_t start, scanned, end, capacity;
-  uint64_t base; // the offset in the file of bytes[0]
+  uint64_t inode, modified; // in nanoseconds
   char head[HEAD_SIZE];
   size_t head_size;
+} Identity;
+
+typedef struct {
+  int fd;
+  Identity file; // as of the last read
+  char *bytes;   // the TAIL_SIZE bytes before `start` are kept too
+  size_t start, scanned, end, capacity;
+  uint64_t base;            // the offset in the file of bytes[0]
   char prefix[CURSOR_SIZE]; // what cursors past the head begin with, until the next read
   size_t prefix_size;
 } Reader;
