@@ -12,6 +12,16 @@ static void reap(pid_t host) {
     if (pid == host) _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+_Noreturn static void serve(pid_t host, const sigset_t *signals) {
+  for (siginfo_t info;;) {
+    int number = sigwaitinfo(signals, &info);
+    if (number == SIGCHLD)
+      reap(host);
+    else if (number > 0 && info.si_code <= 0) // from a process; a terminal's reach the host anyway
+      kill(host, number);
+  }
+}
+
 void init_stay_behind(void) {
   if (getpid() != 1) return;
   sigset_t all;
@@ -24,12 +34,6 @@ void init_stay_behind(void) {
     perror("evhost: cannot start");
     _exit(EXIT_FAILURE);
   }
-  for (siginfo_t info; host > 0;) {
-    int number = sigwaitinfo(&all, &info);
-    if (number == SIGCHLD)
-      reap(host);
-    else if (number > 0 && info.si_code <= 0) // from a process; a terminal's reach the host anyway
-      kill(host, number);
-  }
+  if (host > 0) serve(host, &all);
   sigprocmask(SIG_SETMASK, &before, NULL);
 }

@@ -18,8 +18,8 @@ static const char *const FD_NAMES[SPAWN_MOST_FDS] = {"stdin", "stdout", "stderr"
 // What one of the child's fds is joined to.
 typedef struct {
   enum { TO_FD, TO_FILE, TO_PIPE, TO_STREAM, TO_STDOUT } kind;
-  const char *path;
   int flags;
+  const char *path;
   Stream *stream; // our end of the pipe, or the stream to hand over
   bool must_close;
 } Joint;

@@ -26,7 +26,6 @@ local Isolation = {}
 Isolation.__index = Isolation
 
 ---What the run asks of its host, which alone has the state open.
----@type table<string, fun(self: evhost.jobs.Isolation, ...): any>
 local calls = {}
 
 function calls.store(_, kind, name, key, text)
@@ -34,18 +33,20 @@ function calls.store(_, kind, name, key, text)
   return store.engine():ask(kind, name, key, text)
 end
 
-function calls.job(self, name, method, ...)
+---@param isolation evhost.jobs.Isolation
+function calls.job(isolation, name, method, ...)
   local job = ev.jobs()[name] or error(("the host has no job '%s'"):format(name), 0)
   local result = job[method](job, ...)
   if method == "trigger" then
-    table.insert(self.triggered, result)
-    return #self.triggered
+    table.insert(isolation.triggered, result)
+    return #isolation.triggered
   end
   return result
 end
 
-function calls.triggered(self, number, method)
-  local task = self.triggered[number]
+---@param isolation evhost.jobs.Isolation
+function calls.triggered(isolation, number, method)
+  local task = isolation.triggered[number]
   return task[method](task)
 end
 
@@ -57,26 +58,29 @@ local function answer(self, name, ...)
 end
 
 ---What the process sends.
----@type table<string, fun(self: evhost.jobs.Isolation, ...: string)>
 local messages = {}
 
-function messages.log(self, text)
-  self.run:log(text)
+---@param isolation evhost.jobs.Isolation
+function messages.log(isolation, text)
+  isolation.run:log(text)
 end
 
-function messages.call(self, packed)
-  answer(self, wire.unpack(packed))
+---@param isolation evhost.jobs.Isolation
+function messages.call(isolation, packed)
+  answer(isolation, wire.unpack(packed))
 end
 
-function messages.stopping(self)
-  self.is_stopping = true
+---@param isolation evhost.jobs.Isolation
+function messages.stopping(isolation)
+  isolation.is_stopping = true
 end
 
-function messages.ended(self, traceback, ...)
+---@param isolation evhost.jobs.Isolation
+function messages.ended(isolation, traceback, ...)
   if traceback ~= "" then
-    runs.keep(self.run, (traceback:gsub("\n$", "")))
+    runs.keep(isolation.run, (traceback:gsub("\n$", "")))
   end
-  self.outcome = { ... }
+  isolation.outcome = { ... }
 end
 
 ---@param self evhost.jobs.Isolation
@@ -160,6 +164,7 @@ function isolate.execute(job, run)
   local briefing = briefing_for(job, run)
   local process, problem = internal.start_process {
     argv = snapshot.command(job.name),
+    env = { "NOTIFY_SOCKET" },
     stdin = false,
     stdout = false,
     stderr = io.stderr,

@@ -12,6 +12,7 @@ local settings = internal.settings
 local FIRST_PAUSE, LONGEST_PAUSE = 0.1, 30
 local HEALTHY_AFTER = 10 -- a worker that lives this long has its back-off forgotten
 local KILL_AFTER = 2
+local NOBODY_READS = 141 -- how a host exits once its standard output is broken
 
 -- Names this start of the service, for `@reboot`.
 local SERVICE = ("%d-%x"):format(ev.pid(), math.random(0))
@@ -28,7 +29,7 @@ local SERVICE = ("%d-%x"):format(ev.pid(), math.random(0))
 ---@field is_leaving? boolean
 ---@field was_signalled? boolean
 ---@field failure? string why it could not start
----@field code? integer the exit status that goes with that
+---@field code? integer the exit status of its last worker, if that failed to start or was told to go
 ---@field is_over? boolean
 local Slot = {}
 Slot.__index = Slot
@@ -40,17 +41,18 @@ local function tell(process, enclosed, ...)
   internal.send_all(process.channel:getfd(), wire.encode(...), enclosed)
 end
 
----What a worker sends.
----@type table<string, fun(self: evhost.service.Slot, process: evhost.Process, ...: string)>
+---What a worker sends. Each takes the slot, the process and the words of the message.
 local messages = {}
 
-function messages.listen(self, process, key, address)
-  local fd, reason, code = shared.claim(self, key, address)
+---@param slot evhost.service.Slot
+function messages.listen(slot, process, key, address)
+  local fd, reason, code = shared.claim(slot, key, address)
   tell(process, fd, fd and "ok" or "failed", reason or "", code or "")
 end
 
-function messages.release(self, _, key)
-  shared.release(self, key)
+---@param slot evhost.service.Slot
+function messages.release(slot, _, key)
+  shared.release(slot, key)
 end
 
 function messages.scratch(_, process)
@@ -58,18 +60,21 @@ function messages.scratch(_, process)
   tell(process, nil, path and "ok" or "failed", path or tostring(problem))
 end
 
-function messages.looping(self)
-  self.has_started = true
-  self.on_change()
+---@param slot evhost.service.Slot
+function messages.looping(slot)
+  slot.has_started = true
+  slot.on_change()
 end
 
-function messages.loaded(self, process)
-  self.is_loaded = true
-  messages.looping(self, process)
+---@param slot evhost.service.Slot
+function messages.loaded(slot)
+  slot.is_loaded = true
+  messages.looping(slot)
 end
 
-function messages.signalled(self)
-  self.was_signalled = true
+---@param slot evhost.service.Slot
+function messages.signalled(slot)
+  slot.was_signalled = true
 end
 
 function messages.alive() end
@@ -118,7 +123,7 @@ function Slot:run_process()
   if result.signal then
     return result.code, "was killed by " .. result.signal
   elseif result.code == 0 and self.was_signalled then
-    return 1, "was stopped by a signal"
+    return 0, "was stopped by a signal"
   end
   return result.code, "exited with status " .. result.code
 end
@@ -139,15 +144,16 @@ local function keep_filled(self)
     local began = ev.now()
     local code, how = self:run_process()
     if self.is_leaving then
+      self.code = code
       break
-    elseif code == 0 then
+    elseif code == 0 and not self.was_signalled then
       self.has_started, self.is_loaded = true, true
       shared.release(self)
       break
     elseif not self.has_started then
-      self.failure, self.code = ("worker %d %s"):format(self.id, how), code
+      self.failure, self.code = ("worker %d %s"):format(self.id, how), math.max(code, 1)
       break
-    elseif code == 128 + 13 and how:find "^exited" then -- nobody reads the standard output
+    elseif code == NOBODY_READS then
       ev.exit(code)
       break
     end

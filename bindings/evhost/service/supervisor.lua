@@ -14,7 +14,6 @@ local supervisor = {}
 local RELOAD_PATIENCE = 60
 local OVERTAKEN_AFTER = 5 -- a reload that takes longer gives way to the next
 local LATE_LISTEN = 60 -- how long a top level that is not through has to take over the sockets
-local SETTLE = 0.1 -- an editor may save in several steps
 
 ---@alias evhost.service.Generation evhost.service.Slot[]
 
@@ -148,11 +147,15 @@ local function stop()
   for slot in pairs(slots) do
     slot:leave()
     slot:signal(settings.stop_signal() or "SIGTERM")
-    stopping[#stopping + 1] = slot.task
+    stopping[#stopping + 1] = slot
   end
-  for _, task in ipairs(stopping) do
-    task:join()
+  for _, slot in ipairs(stopping) do
+    slot.task:join()
+    if (slot.code or 0) < 128 then -- the rest is what the signal did
+      ev.exit(slot.code)
+    end
   end
+  shared.close_sockets() -- those of workers that were still starting
   shared.remove_scratch()
 end
 
@@ -175,10 +178,7 @@ function supervisor.start()
   ev.signal("SIGUSR1", pass_on)
   ev.signal("SIGUSR2", pass_on)
   if settings.watch then
-    local settling = ev.after(math.huge, request_reload)
-    local watcher, problem = ev.watch_path(settings.script, function()
-      settling:reset(SETTLE)
-    end)
+    local watcher, problem = ev.watch_path(settings.script, request_reload)
     if not watcher then
       log.error(problem)
       return ev.exit(1)
