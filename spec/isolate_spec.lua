@@ -247,7 +247,7 @@ describe("an isolated run", function()
     local result = service.stop(child)
     assert.equal(0, result.code)
     assert.same({ "waits" }, service.matches(result.stdout, "closed (%a+)"))
-    assert.equal(2, #service.matches(result.stderr, "%] interrupted"))
+    assert.same({ "interrupted", "interrupted" }, service.statuses(child))
     for _, pid in ipairs(pids) do
       processes.await_death(pid)
     end

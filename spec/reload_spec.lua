@@ -1,5 +1,3 @@
-local json = require "cjson"
-local host = require "spec.support.host"
 local processes = require "spec.support.processes"
 local service = require "spec.support.service"
 local shell = require "spec.support.shell"
@@ -71,9 +69,8 @@ describe("a reload", function()
     local child <close> = service.start({ "--workers", "1", "--grace", "50ms" }, code .. server "v")
     child:await "on\n"
     assert.equal("reloaded", service.reload(child))
-    local result = service.stop(child)
-    assert.equal(0, result.code)
-    assert.matches("%[j%] interrupted", result.stderr)
+    assert.equal(0, service.stop(child).code)
+    assert.same({ "interrupted" }, service.statuses(child))
   end)
 
   it("leaves the old workers serving and scheduling if the script is broken", function()
@@ -165,10 +162,7 @@ describe("a reload", function()
     for i = 2, #dues do
       assert.equal(dues[i - 1] + 1, tonumber(dues[i]))
     end
-    local state = child.home .. "/state.db"
-    local history = shell.run { host.path, "history", "--json", "--state", state, child.script }
-    assert.equal("ok", json.decode(history.stdout:match "[^\n]+").status)
-    assert.not_matches('"interrupted"', history.stdout)
+    assert.equal(("ok"):rep(#dues), table.concat(service.statuses(child)))
   end)
 end)
 

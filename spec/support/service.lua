@@ -60,6 +60,14 @@ function service.stop(child)
   return child:wait()
 end
 
+-- The status of each recorded run.
+function service.statuses(child)
+  local state = child.home .. "/state.db"
+  local history =
+    shell.run { host.path, "history", "-n", 1000, "--json", "--state", state, child.script }
+  return service.matches(history.stdout, '"status":%s*"(%a+)"')
+end
+
 function service.connect(port)
   local client, problem = socket.connect("127.0.0.1", port)
   return client and client:settimeout(30) and client, problem

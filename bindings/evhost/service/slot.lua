@@ -89,10 +89,13 @@ end
 ---@param self evhost.service.Slot
 ---@param process evhost.Process
 local function converse(self, process)
-  local watchdog <close> = ev.after(math.huge, on_silence, self, process)
+  local function patience()
+    return self.has_started and systemd.watchdog or math.huge
+  end
+  local watchdog <close> = ev.after(patience(), on_silence, self, process)
   for message in wire.read, process.channel do
-    watchdog:reset(self.has_started and systemd.watchdog or math.huge)
     messages[message[1]](self, process, table.unpack(message, 2))
+    watchdog:reset(patience())
   end
 end
 
