@@ -151,7 +151,9 @@ describe("an isolated run", function()
       ev.spawn(note "task") ev.defer(note "defer") ev.on_shutdown(note "hook")
       local other = declare { name = "other", isolate = false, run = note "other" }
       other:trigger()
-      local job = declare { run = function() ev.sleep(0.02) print(store:get "k") store:set("k", "second") end }
+      local job = declare { run = function()
+        ev.sleep(0.02) print(store:get "k") store:set("k", "second")
+      end }
       ev.spawn(note "later task") ev.after(0, note "timer")
       ev.exec { "sh", "-c", "echo '<exec>' >&2", stderr = io.stderr }
       job:trigger():join()
@@ -235,7 +237,8 @@ describe("an isolated run", function()
     local child <close> = service.start(
       { "--grace", "10ms" },
       [[
-      for name, wait in pairs { waits = function(text) ev.exec { "sh", "-c", text, stdout = io.stdout } end, blocks = os.execute } do
+      local function exec(text) ev.exec { "sh", "-c", text, stdout = io.stdout } end
+      for name, wait in pairs { waits = exec, blocks = os.execute } do
         ev.job { name = name, cron = "@reboot", isolate = true, run = function()
           local _ <close> = setmetatable({}, { __close = function() say("closed", name) end })
           wait "echo pid $$; exec sleep 100"

@@ -29,7 +29,7 @@ local SERVICE = ("%d-%x"):format(ev.pid(), math.random(0))
 ---@field is_leaving? boolean
 ---@field was_signalled? boolean
 ---@field failure? string why it could not start
----@field code? integer the exit status of its last worker, if that failed to start or was told to go
+---@field code? integer the exit status of a worker that failed to start, or was told to go
 ---@field is_over? boolean
 local Slot = {}
 Slot.__index = Slot

@@ -7,6 +7,7 @@ local runs = require "evhost.jobs.run"
 local wire = require "evhost.process.wire"
 
 local STANDARD_OUTPUT = 1
+local LOAD_PATIENCE = 60 -- a job that some event has declared in the host may never be here
 
 local task ---@type evhost.Task? of the run, from when the job is declared
 
@@ -16,6 +17,11 @@ local task ---@type evhost.Task? of the run, from when the job is declared
 local function finish(status, detail, traceback)
   wire.send("ended", traceback or "", status, table.unpack { detail })
   os.exit(0)
+end
+
+---@param problem any
+local function fail_to_load(problem)
+  finish("failed", "loading the script again for the isolated run: " .. runs.describe(problem))
 end
 
 ---@param run evhost.jobs.Run
@@ -131,10 +137,11 @@ return function(script, standard_output)
   withhold "on_shutdown"
   withhold "exit"
 
+  local missing = "it did not declare this job"
+  ev.after(LOAD_PATIENCE, fail_to_load, ("%s within %d s"):format(missing, LOAD_PATIENCE)):unref()
   local loaded, problem = pcall(script, table.unpack(arg))
   if loaded then
-    ev.run()
-    problem = "it did not declare this job"
+    loaded, problem = pcall(ev.run)
   end
-  finish("failed", "loading the script again for the isolated run: " .. runs.describe(problem))
+  fail_to_load(loaded and missing or problem)
 end

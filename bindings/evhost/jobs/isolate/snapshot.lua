@@ -20,6 +20,7 @@ local arguments ---@type table<integer, string>
 local modules = {} ---@type table<string, string|false> bytecode by name
 local launcher ---@type string[]
 local message ---@type string?
+local known_sources = { ["=[C]"] = true }
 local is_looking = false
 
 ---Under plain Lua the loop runs inside the main chunk, so that is always on the stack.
@@ -81,13 +82,14 @@ end
 ---@return boolean
 local function comes_from_script(body)
   local source = debug.getinfo(body, "S").source
-  if source == "=[C]" or source == debug.getinfo(assert(script), "S").source then
+  if known_sources[source] or source == debug.getinfo(assert(script), "S").source then
     return true
   end
   for name in pairs(package.loaded) do
     if
       type(name) == "string" and "@" .. (package.searchpath(name, package.path) or "") == source
     then
+      known_sources[source] = true
       return true
     end
   end
