@@ -65,17 +65,18 @@ function State:take(source)
   if line ~= nil and source.is_skipping then
     source.is_skipping = false
     return self:take(source)
+  elseif type(line) == "string" then
+    return line, cursor
   elseif line == false then
     self:refuse_long_line()
-  elseif not line and select(2, source.reader:position()) > self.limit + #"\r" then
+  elseif select(2, source.reader:position()) > self.limit + #"\r" then
     source.reader:discard()
     if not source.is_skipping then
       source.is_skipping = true
       self:refuse_long_line()
     end
   end
-  return line, --[[@as string?]]
-    cursor
+  return nil
 end
 
 ---@param source evhost.follow.Source
