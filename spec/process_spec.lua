@@ -139,6 +139,13 @@ describe("a child", function()
     end)
   end
 
+  it("can be one of hundreds under the usual soft limit on fds", function()
+    local code = [[
+      for _ = 1, 300 do assert(ev.process { "cat" }):unref() end
+      print(ev.stats().processes)]]
+    assert.equal("300\n", output(code, { before = "ulimit -Sn 1024" }))
+  end)
+
   it("fails to start, and harms nothing, when fds run out", function()
     local code = [[
       ev.exec { "true" }

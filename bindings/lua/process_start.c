@@ -6,12 +6,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "core/socket.h"
 #include "lua/arguments.h"
 #include "lua/handle.h"
 #include "lua/process.h"
 #include "lua/stream.h"
 
 enum { AT_REQUEST = 1, AT_PROCESS, AT_FIELDS };
+
+// Each holds up to six fds, and the usual soft limit is 1,024.
+enum { MANY_CHILDREN = 64 };
 
 static const char *const FD_NAMES[SPAWN_MOST_FDS] = {"stdin", "stdout", "stderr", "channel"};
 
@@ -145,6 +149,7 @@ static int open_joint(Loop *loop, Joint *joint, int number, int *fds) {
 static int launch(Process *process, SpawnRequest *request, Joint *joints, Nanos timeout,
                   const char **culprit) {
   Loop *loop = process->loop;
+  if (loop->is_hosted && loop->active_counts[KIND_PROCESS] > MANY_CHILDREN) socket_raise_fd_limit();
   Spawned spawned = {0};
   for (int i = 0; i < request->fd_count && !spawned.error; i++) {
     spawned.error = open_joint(loop, &joints[i], i, request->fds);
