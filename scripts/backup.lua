@@ -1,6 +1,7 @@
 -- A nightly backup with retries, retention, and a webhook that is told of a failure.
 --
---   export BACKUP_FROM=/srv/shop BACKUP_TO=/var/backups/shop BACKUP_WEBHOOK=https://example.org/hook
+--   export BACKUP_FROM=/srv/shop BACKUP_TO=/var/backups/shop
+--   export BACKUP_WEBHOOK=https://example.org/hook
 --   evhost run backup.lua backup    # try it now
 --   evhost backup.lua               # every night
 local ev = require "evhost"
@@ -43,7 +44,7 @@ local function alert(run)
   -- A command's error can hold any bytes, and JSON cannot.
   local body = require("evhost.json").encode(message, { invalid_utf8 = "replace" })
   local headers = { ["Content-Type"] = "application/json" }
-  assert(require("evhost.http").request { url = WEBHOOK, headers = headers, body = body })
+  assert(require("evhost.http").request { url = assert(WEBHOOK), headers = headers, body = body })
 end
 
 ev.job {

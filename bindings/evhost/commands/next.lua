@@ -104,7 +104,8 @@ end
 ---@return string? note
 local function of_jobs(request, from)
   local queue, timeless = {}, {}
-  for name, job in pairs(request.job and { [request.job] = source.job(request.job) } or ev.jobs()) do
+  local jobs = request.job and { [request.job] = source.job(request.job) } or ev.jobs()
+  for name, job in pairs(jobs) do
     local time = job:next(1, from)[1]
     table.insert(time and queue or timeless, time and { job = job, time = time } or name)
   end

@@ -9,8 +9,8 @@ local source = {}
 local ACTIVITY = { timer = true, watcher = true, signal = true, task = true, server = true }
 local MOST_CANDIDATES, LONGEST_HINT = 1000, 400
 
----Sets `arg` around the word at `position`, and compiles the script if there is one.
----@alias evhost.commands.Loader fun(path: string?, words: string[], position: integer): function?, string?
+---Sets `arg` around the word at `at`, and compiles the script if there is one.
+---@alias evhost.commands.Loader fun(path?: string, words: string[], at: integer): function?, any
 
 ---@param path string
 ---@return boolean

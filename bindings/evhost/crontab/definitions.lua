@@ -74,6 +74,7 @@ end
 ---@return evhost.CrontabRemark[] problems
 ---@return evhost.CrontabRemark[] warnings
 function definitions.read(text, dialect, any_user)
+  ---@type table<string, any>
   local accounts = memo(find_account) -- finding one may ask a directory server
   local crontab = parser.parse(text, dialect, {
     is_program = is_program,

@@ -1,0 +1,216 @@
+-- The commands that execute a script, and the help.
+local commands = require "spec.support.commands"
+local json = require "evhost.json"
+local shell = require "spec.support.shell"
+
+local function has(text, part)
+  assert.matches(part, text, 1, true)
+end
+
+local TWO_JOBS = [[
+  ev.job { name = "night", cron = "30 2 * * *", tz = "Europe/Berlin", command = "touch night" }
+  ev.job { name = "half", every = "12h", command = "touch half" }
+]]
+
+describe("the help", function()
+  local manual, page = shell.read "docs/evhost.1", shell.read "docs/command-line.md"
+
+  for command in ("check next run status history logs pause resume"):gmatch "%a+" do
+    it("of " .. command .. " has an example, and the docs have its options", function()
+      local project = commands.project()
+      local help = project:expect(0, command .. " --help")
+      has(help, "Usage: evhost " .. command)
+      has(help, "Example:\n  evhost " .. command)
+      assert.equal(help, (project:expect(0, "help " .. command)))
+      has(project:expect(0, "--help"), "\n  " .. command .. " ")
+      for option in help:gmatch "\n  (%-[%a-]+)" do
+        has(page, "`" .. option)
+        has(manual, (option:gsub("%-", "\\-")))
+      end
+    end)
+  end
+end)
+
+describe("bad usage", function()
+  for line, message in pairs {
+    ["stauts jobs.lua"] = "did you mean 'status'?",
+    ["status"] = "no script was given",
+    ["logs jobs.lua"] = "no job was given",
+    ["status jobs.lua night"] = "unexpected argument 'night'",
+    ["status --jsn jobs.lua"] = "did you mean '--json'?",
+    ["status --json --prometheus jobs.lua"] = "choose one of",
+    ["check --json jobs.lua"] = "--json is not an option of check",
+    ["history -n 0 jobs.lua"] = "-n must be a whole number",
+    ["history jobs.lua -n"] = "-n needs a value",
+    ["run jobs.lua nigth"] = "did you mean 'night'?",
+    ["next 0 5 1 1 1"] = "put an expression in quotes",
+    ["next @dayly"] = "'@dayly' names no times",
+    ["next --tz Mars/Olympus @daily"] = "unknown time zone 'Mars/Olympus'",
+    ["next --from 2027-02-29 @daily"] = "--from: bad date-time",
+    ["--dialect system jobs.lua"] = "--dialect needs --crontab",
+    ["--crontab a jobs.lua"] = "takes the place of a script",
+  } do
+    it("exits 2 for " .. line, function()
+      local stdout, stderr = commands.project(TWO_JOBS):expect(2, line)
+      assert.equal("", stdout)
+      has(stderr, message)
+    end)
+  end
+end)
+
+describe("evhost check", function()
+  it("runs the top level alone, and touches no state", function()
+    local project = commands.project(TWO_JOBS .. [[
+      ev.every("1ms", print, "timer")
+      ev.store("s"):set("key", 1)
+      ev.run()
+      print(ev.mode, ...)]])
+    assert.equal(
+      "check\t-a\njobs.lua: ok, 2 jobs\n",
+      (project:expect(0, "check jobs.lua -- -a"):gsub("timer\n", ""))
+    )
+    assert.is_false(project:has_state())
+  end)
+
+  it("reports every bad job with its line, and then what stopped the script", function()
+    local _, stderr = commands
+      .project([[ev.job { name = "a", cron = "61 * * * *", command = "x" }
+      ev.job { name = "b", every = "1s", comand = "x" }
+      ev.job { name = "c", every = "1s", command = "x" }
+      ev.job { name = "c", every = "1s", command = "x" }
+      ev.job { name = "d", every = "1s", command = { "x", cdw = "/" } }
+      error "the end"]])
+      :expect(1, "check jobs.lua")
+    assert.matches(":1: [^\n]*minute field.*:2: [^\n]*'command'.*:4: [^\n]*this name", stderr)
+    assert.matches(":5: [^\n]*did you mean 'cwd'.*:6: the end", stderr)
+  end)
+
+  it("points a crontab to --crontab", function()
+    local project = commands.project()
+    project:write("my.crontab", "0 5 * * * true\n")
+    has(select(2, project:expect(1, "check my.crontab")), "needs --crontab")
+  end)
+
+  it("reports in JSON if the log is", function()
+    local _, stderr = commands.project('error "no"'):expect(1, "check --log json jobs.lua")
+    assert.equal("error", json.decode(stderr).level)
+  end)
+end)
+
+for _, command in ipairs { "check", "next" } do
+  describe("the top level under " .. command, function()
+    for _, call in ipairs {
+      'ev.exec { "touch", "made" }',
+      'ev.process { "touch", "made" }',
+      'ev.listen("unix:made", print)',
+      'require("evhost.http").get("http://localhost/", { unix_socket = "made" })',
+    } do
+      it("cannot " .. call, function()
+        local project = commands.project(call)
+        assert.matches(
+          "jobs.lua:1: .*ev.mode",
+          (select(2, project:expect(1, command .. " jobs.lua")))
+        )
+        assert.equal("jobs.lua\n", project:shell("ls").stdout)
+      end)
+    end
+  end)
+end
+
+describe("evhost next", function()
+  it("lists the times of an expression strictly after --from", function()
+    local line = "next -n 3 --tz Europe/Berlin --from 2027-03-26T02:30"
+    assert.equal(
+      "2027-03-27T02:30:00+01:00\n2027-03-28T03:00:00+02:00\n2027-03-29T02:30:00+02:00\n",
+      (commands.project():expect(0, line, "30 2 * * *"))
+    )
+  end)
+
+  it("gives five, in the local zone, and takes a Unix time", function()
+    local project = commands.project()
+    project.env.TZ = "Asia/Tokyo"
+    local times = project:objects("next --from @1800000000", "*/5 * * * *")
+    assert.equal(5, #times)
+    assert.same({ time = 1800000300, date = "2027-01-15T17:05:00+09:00" }, times[1])
+  end)
+
+  it("merges a script's jobs, each in its zone, and touches no state", function()
+    local project = commands.project(TWO_JOBS)
+    local first = "2030-01-01T02:30:00+01:00  night\n2030-01-01T12:00:00+00:00  half\n"
+    assert.equal(first, (project:expect(0, "next --from 2030-01-01 jobs.lua")))
+    assert.equal(
+      first .. "2030-01-02T00:00:00+00:00  half\n2030-01-02T02:30:00+01:00  night\n",
+      (project:expect(0, "next -n4 --from=2030-01-01 jobs.lua"))
+    )
+    assert.equal(
+      "2030-01-01T10:30:00+09:00  night\n",
+      (project:expect(0, "next jobs.lua night -n 1 --from 2030-01-01 --tz Asia/Tokyo"))
+    )
+    assert.is_false(project:has_state())
+  end)
+
+  it("names the jobs that have no time ahead", function()
+    local project = commands.project [[
+      ev.job { name = "boot", cron = "@reboot", command = "x" }
+      ev.job { name = "once", at = "2030-01-01", command = "x" }]]
+    local stdout, stderr = project:expect(0, "next -n 3 --from 2029-01-01 jobs.lua")
+    assert.equal("2030-01-01T00:00:00+00:00  once\n", stdout)
+    has(stderr, "no time ahead for: boot")
+  end)
+
+  it("ends quietly when its reader leaves, and loudly when the disk is full", function()
+    local project = commands.project()
+    local result = project:shell '"$EVHOST" next -n all --from 2030-01-01 "* * * * *" | head -n 1'
+    assert.same({ code = 0, stdout = "2030-01-01T00:01:00+00:00\n", stderr = "" }, result)
+    result = project:shell '"$EVHOST" next @daily >/dev/full'
+    assert.equal(1, result.code)
+    has(result.stderr, "No space left")
+  end)
+end)
+
+describe("evhost run", function()
+  it("runs one job with its retries and hooks, and nothing else", function()
+    local project = commands.project [[
+      ev.every("1ms", print, "timer")
+      ev.spawn(print, "task")
+      ev.job { name = "other", every = "1ms", run = function() print "other" end }
+      ev.job { name = "boot", cron = "@reboot", run = function() print "boot" end }
+      ev.job {
+        name = "it", cron = "@yearly", retry = { times = 2, backoff = "10ms" },
+        run = function(run) print(ev.mode, run.attempt, arg[1]) assert(run.attempt == 2) end,
+        on_success = function() ev.sleep "10ms" print "hook" end,
+      }
+      ev.run()]]
+    assert.equal("run\t1\tx\nrun\t2\tx\nhook\n", (project:expect(0, "run jobs.lua it -- x")))
+  end)
+
+  for fields, message in pairs {
+    ['command = "echo why >&2; exit 3"'] = "[it] why",
+    ['run = function() return nil, "why" end'] = "failed: why",
+    ['timeout = "10ms", run = function() ev.sleep "1h" end'] = "timed out",
+  } do
+    it("exits 1 for " .. fields, function()
+      local project = commands.project('ev.job { name = "it", cron = "@yearly", ' .. fields .. " }")
+      has(select(2, project:expect(1, "run jobs.lua it")), message)
+    end)
+  end
+
+  for signal, code in pairs { INT = 130, TERM = 1 } do
+    it(("exits %d on SIG%s, and 75 beside another run"):format(code, signal), function()
+      local project =
+        commands.project 'ev.job { name = "it", cron = "@yearly", command = "echo on; sleep 600" }'
+      local first <close> = project:start "run --grace 0 jobs.lua it"
+      first:await "%[it%] on"
+      project:expect(75, "run jobs.lua it")
+      first:signal(signal)
+      assert.equal(code, first:wait().code)
+      assert.equal("interrupted", project:objects("history jobs.lua")[1].status)
+    end)
+  end
+
+  it("starts nothing if the state cannot be written", function()
+    local project = commands.project(TWO_JOBS)
+    has(select(2, project:expect(1, "run --state jobs.lua/state.db jobs.lua half")), "state.db")
+    assert.is_nil(project:read "half")
+  end)
+end)
