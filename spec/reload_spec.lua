@@ -86,6 +86,7 @@ describe("a reload", function()
       assert.equal("reload failed", service.reload(child))
       child:await(cause)
     end
+    service.await(child, 2, "half %d")
     await_exit_of(child, "half")
     assert.equal("old", service.greeting(port))
     service.await(child, #service.matches(child:stdout(), "tick") + 3, "tick")
@@ -159,10 +160,11 @@ describe("a reload", function()
     end, "the supervisor's fds to be closed")
     local dues = service.matches(service.stop(child).stdout, "due (%d+)")
     table.sort(dues)
+    assert.is_true(#dues > 1)
     for i = 2, #dues do
       assert.equal(dues[i - 1] + 1, tonumber(dues[i]))
     end
-    assert.equal(("ok"):rep(#dues), table.concat(service.statuses(child)))
+    assert.equal(("ok"):rep(math.min(#dues, 1000)), table.concat(service.statuses(child)))
   end)
 end)
 

@@ -47,7 +47,7 @@ describe("--workers", function()
       say("worker", ev.worker.id, ev.pid(), a:address(), b:address())
     ]]
     )
-    local ports = service.await(child, 4, ":(%d+)[ \n]")
+    local ports = service.await(child, 4, "%.0%.1:(%d+)[ \n]")
     assert.same({ ports[1], ports[2] }, { ports[3], ports[4] })
     assert.not_equal(ports[1], ports[2])
     for id, other in ipairs { "2", "1" } do
@@ -110,7 +110,7 @@ describe("--workers", function()
   end)
 
   it("waits longer after each crash, and can be stopped meanwhile", function()
-    local child <close> = service.start({ "--workers", "1" }, "ev.after(0.05, error, 'crash')")
+    local child <close> = service.start({ "--workers", "1" }, service.later "error 'crash'")
     local pauses = service.await(child, 3, "starting another in (%S+) s")
     assert.same({ "0.1", "0.2", "0.4" }, { table.unpack(pauses, 1, 3) })
     assert.is_true(service.stop(child).code <= 1) -- 1 if it was crashing just then

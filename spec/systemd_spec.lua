@@ -64,7 +64,7 @@ describe("under systemd", function()
   it("a worker that holds its loop for the watchdog's time is replaced", function()
     local child <close> = service.start(
       { "--workers", "1" },
-      "say 'started' ev.after(0.05, os.execute, 'sleep 100')",
+      "say 'started' " .. service.later "os.execute 'sleep 100'",
       manager({ WATCHDOG_USEC = 300000 }).options
     )
     service.await(child, 2, "started")
@@ -73,7 +73,7 @@ describe("under systemd", function()
 
   it("a watchdog that is meant for another process is not fed", function()
     local systemd = manager { WATCHDOG_USEC = 3000, WATCHDOG_PID = 1 }
-    service.start({}, "ev.after(0.05, print)", systemd.options):wait()
+    service.start({}, service.later "print()", systemd.options):wait()
     assert.matches("^READY=1", systemd.receiver:receive())
     assert.equal("STOPPING=1", systemd.receiver:receive())
   end)

@@ -9,6 +9,11 @@ local service = {}
 local PRELUDE = 'local ev = require "evhost"; local function say(...) '
   .. 'io.write(table.concat({ ... }, " ") .. "\\n"):flush() end; '
 
+-- Code that makes a call once the host is sure to have said that it is ready.
+function service.later(call)
+  return ("ev.spawn(function() for _ = 1, 5 do ev.sleep(0.01) end %s end)"):format(call)
+end
+
 function service.rewrite(child, code)
   shell.write(child.script .. ".new", PRELUDE .. code)
   assert(os.rename(child.script .. ".new", child.script))

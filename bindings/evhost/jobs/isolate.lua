@@ -11,7 +11,7 @@ local isolate = { prepare = snapshot.take }
 local STANDARD_OUTPUT = 1
 
 -- Once told to stop, a process has this long to show that it is not blocked, and then to clean up.
-local TO_ANSWER, TO_CLEAN_UP = 0.25, 2
+local TO_ANSWER, TO_CLEAN_UP = 0.5, 2
 
 ---@class evhost.jobs.Isolation
 ---@field run evhost.jobs.Run
