@@ -178,6 +178,14 @@ describe("an isolated run", function()
     assert.matches("^script\nok\t1\t3\nfalse\t.*whole number.*\nok\n$", output)
   end)
 
+  it("runs the job that has taken a cancelled one's name", function()
+    local output = run [[
+      declare { run = function() print "first" end }:cancel()
+      try { run = function() print "second" end }
+    ]]
+    assert.equal("second\n", output)
+  end)
+
   it("carries a large state and a flood of lines", function()
     local output = run [[
       local job = declare { run = function(run)

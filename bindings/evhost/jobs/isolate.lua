@@ -137,11 +137,12 @@ end
 ---@param run evhost.jobs.Run
 ---@return string
 local function briefing_for(job, run)
-  local format = "return %q, %q, %q, %q, %q, %q, %q, %q, %q"
+  local format = "return %q, %q, %q, %q, %q, %q, %q, %q, %q, %q"
   local deadline = job.timeout and ev.now() + job.timeout
+  local line = debug.getinfo(job.body --[[@as function]], "S").linedefined
   -- stylua: ignore
-  local facts = format:format(job.name, job.timetable.zone, deadline, run.due, run.attempt,
-    run.manual, ev.worker.id, ev.worker.count, internal.settings.log)
+  local facts = format:format(job.name, line, job.timetable.zone, deadline, run.due,
+    run.attempt, run.manual, ev.worker.id, ev.worker.count, internal.settings.log)
   return snapshot.message() .. wire.encode(facts, run._saved)
 end
 

@@ -100,7 +100,8 @@ end
 return function(script, standard_output)
   internal.close_on_exec(wire.CHILD_FD)
   local briefing = assert(wire.receive())
-  local name, zone, deadline, due, attempt, manual, id, count, format = assert(load(briefing[1]))()
+  local name, line, zone, deadline, due, attempt, manual, id, count, format =
+    assert(load(briefing[1]))()
   ev.mode, ev.worker = "run", { id = id, count = count }
   require("evhost.log").set_format(format or "text")
 
@@ -126,7 +127,11 @@ return function(script, standard_output)
   end
 
   remote.install(function(given)
-    if given.name == name and not task then
+    -- The line tells it from an earlier job of the same name, which has been cancelled.
+    local is_ours = given.name == name
+      and given.run
+      and debug.getinfo(given.run).linedefined == line
+    if is_ours and not task then
       remote.is_declared = true
       cancel_activity()
       task = internal.hide(internal.detached(ev.spawn, begin, given.run))
