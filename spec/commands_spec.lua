@@ -173,15 +173,26 @@ describe("evhost run", function()
     local project = commands.project [[
       ev.every("1ms", print, "timer")
       ev.spawn(print, "task")
+      ev.watch_path("changed", print)
       ev.job { name = "other", every = "1ms", run = function() print "other" end }
       ev.job { name = "boot", cron = "@reboot", run = function() print "boot" end }
       ev.job {
         name = "it", cron = "@yearly", retry = { times = 2, backoff = "10ms" },
         run = function(run) print(ev.mode, run.attempt, arg[1]) assert(run.attempt == 2) end,
-        on_success = function() ev.sleep "10ms" print "hook" end,
+        on_success = function() ev.exec { "touch", "changed" } ev.sleep "200ms" print "hook" end,
       }
       ev.run()]]
     assert.equal("run\t1\tx\nrun\t2\tx\nhook\n", (project:expect(0, "run jobs.lua it -- x")))
+  end)
+
+  it("leaves the job a child that the top level started", function()
+    local project = commands.project [[
+      local cat = ev.process { "cat" }
+      ev.job { name = "it", cron = "@yearly", run = function()
+        cat.stdin:write "echoed\n"
+        print(cat.stdout:read "l")
+      end }]]
+    assert.equal("echoed\n", (project:expect(0, "run jobs.lua it")))
   end)
 
   for fields, message in pairs {

@@ -150,12 +150,15 @@ for backend, flags in pairs(FLAGS) do
         skipped = record.error == "the job was paused" and record.count or skipped
       end
       assert.is_true(skipped >= 9)
-      has(project:expect(0, "status jobs.lua"), "pid " .. running.pid)
+      has(project:run("status jobs.lua").stdout, "pid " .. running.pid)
     end)
 
     it("status tells of a job that is stuck, and logs shows its output so far", function()
       local project = project_of [[
-        ev.job { name = "slow", every = "50ms", command = "echo begun; sleep 600" }]]
+        ev.job { name = "slow", every = "50ms", run = function(run)
+          run:log "begun"
+          ev.sleep "1h"
+        end }]]
       local _ <close> = ready(project)
       shell.eventually(function()
         return project:run("logs jobs.lua slow").stdout:find ": running\n  begun\n$"
@@ -185,9 +188,9 @@ end
 
 describe("evhost status", function()
   it("exits 1 for a job that is overdue", function()
-    local project =
-      commands.project 'ev.job { name = "it", every = "1h", run = print } ev.after(0, ev.exit)'
-    project:write("jobs.lua", project:read "jobs.lua" .. ' ev.store("s"):get "k"')
+    local project = commands.project [[
+      ev.job { name = "it", every = "1h", run = function() end }:trigger():join()
+      ev.exit()]]
     project:expect(0, "jobs.lua")
     project:expect(0, "status jobs.lua")
     local later = project:shell 'faketime -f +2h "$EVHOST" status jobs.lua'

@@ -64,8 +64,11 @@ end
 ---@param given evhost.CrontabOptions
 ---@param problems evhost.CrontabRemark[]
 local function complete(found, given, problems)
+  local taken = ev.jobs()
   for _, definition in ipairs(found) do
-    local problem = jobs.problem(with_options(definition.job, given))
+    local job = with_options(definition.job, given)
+    -- All but the name has been checked, and a generated one is valid.
+    local problem = (definition.is_named or taken[job.name]) and jobs.problem(job) or nil
     problems[#problems + 1] = problem and { line = definition.line, message = problem }
   end
   table.sort(problems, function(a, b)

@@ -6,7 +6,6 @@ local settings = require("evhost.internal").settings
 
 local source = {}
 
-local ACTIVITY = { timer = true, watcher = true, signal = true, task = true, server = true }
 local MOST_CANDIDATES, LONGEST_HINT = 1000, 400
 
 ---Sets `arg` around the word at `at`, and compiles the script if there is one.
@@ -56,7 +55,7 @@ end
 
 local function cancel_activity()
   for _, handle in ipairs(ev.handles()) do
-    if ACTIVITY[tostring(handle):match "^%a+"] then
+    if not tostring(handle):find "^process" then
       handle:cancel()
     end
   end

@@ -65,6 +65,7 @@ end
 
 ---@class evhost.CrontabDefinition
 ---@field line integer
+---@field is_named? boolean by a comment
 ---@field job table
 
 ---@param text string
@@ -97,7 +98,7 @@ function definitions.read(text, dialect, any_user)
       local message = ("only root can run a command as '%s'"):format(entry.user)
       table.insert(crontab.problems, { line = entry.line, message = message })
     end
-    found[#found + 1] = job.command and { line = entry.line, job = job }
+    found[#found + 1] = job.command and { line = entry.line, is_named = entry.is_named, job = job }
   end
   return found, crontab.problems, crontab.warnings
 end

@@ -15,6 +15,7 @@ local parser = {}
 ---@class evhost.CrontabEntry
 ---@field line integer
 ---@field name string
+---@field is_named? boolean by a comment
 ---@field cron string in the order of `ev.job`, whatever the dialect
 ---@field user? string
 ---@field command string
@@ -198,7 +199,7 @@ local function read_entry(reader, text)
   elseif reader.named[entry.name] then
     return ("the name %s is taken by line %d"):format(quote(entry.name), reader.named[entry.name])
   elseif entry.name then
-    reader.named[entry.name] = reader.line
+    reader.named[entry.name], entry.is_named = reader.line, true
   end
   table.insert(reader.entries, entry)
   return nil
