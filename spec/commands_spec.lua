@@ -3,9 +3,7 @@ local commands = require "spec.support.commands"
 local json = require "evhost.json"
 local shell = require "spec.support.shell"
 
-local function has(text, part)
-  assert.matches(part, text, 1, true)
-end
+local has = commands.has
 
 local TWO_JOBS = [[
   ev.job { name = "night", cron = "30 2 * * *", tz = "Europe/Berlin", command = "touch night" }

@@ -3,9 +3,7 @@ local account = require "evhost.account"
 local commands = require "spec.support.commands"
 local shell = require "spec.support.shell"
 
-local function has(text, part)
-  assert.matches(part, text, 1, true)
-end
+local has = commands.has
 
 local function project_of(text, dialect)
   local project =

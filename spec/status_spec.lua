@@ -4,9 +4,7 @@ local json = require "evhost.json"
 local postgres = require "spec.support.postgres"
 local shell = require "spec.support.shell"
 
-local function has(text, part)
-  assert.matches(part, text, 1, true)
-end
+local has = commands.has
 
 local function column(objects, field)
   local values = {}

@@ -5,6 +5,10 @@ local shell = require "spec.support.shell"
 
 local commands = {}
 
+function commands.has(text, part)
+  require("luassert").matches(part, text, 1, true)
+end
+
 local Project = {}
 Project.__index = Project
 
