@@ -34,7 +34,7 @@ void alarm_set(Alarm *alarm, Nanos deadline) {
   if (!alarm->is_open) return;
   struct itimerspec expiry = nanos_to_expiry(deadline);
   alarm->deadline = deadline;
-  timer_settime(alarm->timer, TIMER_ABSTIME, &expiry, NULL);
+  timer_settime(alarm->timer, 0, &expiry, NULL);
 }
 
 void alarm_close(Alarm *alarm) {

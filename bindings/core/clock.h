@@ -36,11 +36,17 @@ static inline double nanos_to_seconds(Nanos nanos) {
   return (double)nanos / 1e9;
 }
 
-// The setting of a one-shot kernel timer for an absolute deadline. NEVER disarms it.
+static inline struct timespec nanos_to_timespec(Nanos nanos) {
+  return (struct timespec){(time_t)(nanos / SECOND), (long)(nanos % SECOND)};
+}
+
+// The setting of a one-shot kernel timer for a monotonic deadline. NEVER disarms it. It is
+// relative, which is never early either, because libfaketime shifts absolute ones on whatever
+// clock.
 static inline struct itimerspec nanos_to_expiry(Nanos deadline) {
   struct itimerspec expiry = {{0, 0}, {0, 0}};
   if (deadline == NEVER) return expiry;
-  expiry.it_value.tv_sec = (time_t)(deadline / SECOND);
-  expiry.it_value.tv_nsec = (long)(deadline % SECOND);
+  Nanos now = clock_now();
+  expiry.it_value = nanos_to_timespec(deadline > now ? deadline - now : 1);
   return expiry;
 }

@@ -92,7 +92,7 @@ size_t log_sink_write(const char *line, size_t length) {
 void log_sink_flush(void) {
   pthread_mutex_lock(&lock);
   while (writer_is_running) {
-    struct timespec patience = nanos_to_expiry(clock_read(CLOCK_REALTIME) + 2 * SECOND).it_value;
+    struct timespec patience = nanos_to_timespec(clock_read(CLOCK_REALTIME) + 2 * SECOND);
     if (pthread_cond_timedwait(&progress, &lock, &patience) == ETIMEDOUT) break;
   }
   pthread_mutex_unlock(&lock);

@@ -33,7 +33,7 @@ static void set_timerfd(Waker *waker, Nanos deadline) {
   // One early wake is cheaper than a system call each time that a timeout is put off.
   if (waker->armed && waker->armed <= deadline) return;
   struct itimerspec expiry = nanos_to_expiry(deadline);
-  timerfd_settime(waker->timerfd, TFD_TIMER_ABSTIME, &expiry, NULL);
+  timerfd_settime(waker->timerfd, 0, &expiry, NULL);
   waker->armed = deadline;
 }
 #else
