@@ -2,7 +2,8 @@ local ev = require "evhost"
 local jobs = require "spec.support.jobs"
 local loop = require "spec.support.loop"
 
-local START, declare, summary, virtual = jobs.START, jobs.declare, jobs.summary, jobs.virtual
+local START, declare, summary = jobs.START, jobs.declare, jobs.summary
+local simulate = jobs.simulator(it)
 local sleeper, step_to = jobs.sleeper, jobs.step_to
 local HOUR, DAY = 3600, 86400
 
@@ -15,145 +16,107 @@ describe("retry", function()
     end
   end
 
-  it(
-    "doubles from 1 s up to 5 minutes",
-    virtual(function()
-      local _, starts = declare { at = START + 1, retry = 11, run = error }
-      ev.sleep(DAY)
-      assert_waits({ 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300 }, starts)
-    end)
-  )
+  simulate("doubles from 1 s up to 5 minutes", function()
+    local _, starts = declare { at = START + 1, retry = 11, run = error }
+    ev.sleep(DAY)
+    assert_waits({ 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300 }, starts)
+  end)
 
-  it(
-    "takes its own back-off and cap",
-    virtual(function()
-      local retry = { times = 4, backoff = "10s", max_backoff = "25s" }
-      local _, starts = declare { at = START + 1, retry = retry, run = error }
-      ev.sleep(DAY)
-      assert_waits({ 10, 20, 25, 25 }, starts)
-    end)
-  )
+  simulate("takes its own back-off and cap", function()
+    local retry = { times = 4, backoff = "10s", max_backoff = "25s" }
+    local _, starts = declare { at = START + 1, retry = retry, run = error }
+    ev.sleep(DAY)
+    assert_waits({ 10, 20, 25, 25 }, starts)
+  end)
 
-  it(
-    "spreads jobs that fail together",
-    virtual(function()
-      local retried = {}
-      for i = 1, 10 do
-        retried[i] =
-          select(2, declare { name = "job" .. i, at = START + 1, retry = 1, run = error })
-      end
-      ev.sleep(10)
-      table.sort(retried, function(a, b)
-        return a[2] < b[2]
-      end)
-      assert.is_true(retried[10][2] > retried[1][2])
+  simulate("spreads jobs that fail together", function()
+    local retried = {}
+    for i = 1, 10 do
+      retried[i] = select(2, declare { name = "job" .. i, at = START + 1, retry = 1, run = error })
+    end
+    ev.sleep(10)
+    table.sort(retried, function(a, b)
+      return a[2] < b[2]
     end)
-  )
+    assert.is_true(retried[10][2] > retried[1][2])
+  end)
 
-  it(
-    "ends with the first success, and records each attempt",
-    virtual(function()
-      local job = declare {
-        retry = 5,
-        run = function(run)
-          return run.attempt == 3, "not yet"
-        end,
-      }
-      ev.sleep(119)
-      assert.equal("60 failed, 60 failed #2, 60 ok #3", summary(job))
-    end)
-  )
+  simulate("ends with the first success, and records each attempt", function()
+    local job = declare {
+      retry = 5,
+      run = function(run)
+        return run.attempt == 3, "not yet"
+      end,
+    }
+    ev.sleep(119)
+    assert.equal("60 failed, 60 failed #2, 60 ok #3", summary(job))
+  end)
 
-  it(
-    "counts as running while it waits",
-    virtual(function()
-      local job = declare { retry = { times = 1, backoff = 125, max_backoff = 125 }, run = error }
-      ev.sleep(121)
-      assert.equal("60 failed, 120 skipped", summary(job))
-    end)
-  )
+  simulate("counts as running while it waits", function()
+    local job = declare { retry = { times = 1, backoff = 125, max_backoff = 125 }, run = error }
+    ev.sleep(121)
+    assert.equal("60 failed, 120 skipped", summary(job))
+  end)
 
-  it(
-    "waits no longer when the clock is set back",
-    virtual(function()
-      local _, starts =
-        declare { at = START + 10, retry = { times = 1, backoff = 60 }, run = error }
-      ev.sleep(11)
-      step_to(-HOUR)
-      ev.sleep(60)
-      assert.equal(2, #starts)
-    end)
-  )
+  simulate("waits no longer when the clock is set back", function()
+    local _, starts = declare { at = START + 10, retry = { times = 1, backoff = 60 }, run = error }
+    ev.sleep(11)
+    step_to(-HOUR)
+    ev.sleep(60)
+    assert.equal(2, #starts)
+  end)
 end)
 
 describe("overlap", function()
-  it(
-    "skips by default",
-    virtual(function()
-      local job, starts = declare { run = sleeper(130) }
-      ev.sleep(241)
-      assert.same({ 60, 240 }, starts)
-      assert.equal("120 skipped, 180 skipped, 60 ok, 240 running", summary(job))
-    end)
-  )
+  simulate("skips by default", function()
+    local job, starts = declare { run = sleeper(130) }
+    ev.sleep(241)
+    assert.same({ 60, 240 }, starts)
+    assert.equal("120 skipped, 180 skipped, 60 ok, 240 running", summary(job))
+  end)
 
-  it(
-    "queues in order",
-    virtual(function()
-      local job, starts = declare { overlap = "queue", run = sleeper(130) }
-      ev.sleep(321)
-      assert.same({ 60, 190, 320 }, starts)
-      assert.equal("60 ok, 120 ok, 180 running", summary(job))
-    end)
-  )
+  simulate("queues in order", function()
+    local job, starts = declare { overlap = "queue", run = sleeper(130) }
+    ev.sleep(321)
+    assert.same({ 60, 190, 320 }, starts)
+    assert.equal("60 ok, 120 ok, 180 running", summary(job))
+  end)
 
-  it(
-    "bounds the queue",
-    virtual(function()
-      local job = declare { every = 1, overlap = "queue", run = sleeper(DAY) }
-      ev.sleep(102.5)
-      assert.equal("102 skipped, 1 running", summary(job))
-      assert.equal("the queue was full", job:history()[2].error)
-    end)
-  )
+  simulate("bounds the queue", function()
+    local job = declare { every = 1, overlap = "queue", run = sleeper(DAY) }
+    ev.sleep(102.5)
+    assert.equal("102 skipped, 1 running", summary(job))
+    assert.equal("the queue was full", job:history()[2].error)
+  end)
 
-  it(
-    "allows",
-    virtual(function()
-      local job, starts = declare { overlap = "allow", run = sleeper(130) }
-      ev.sleep(191)
-      assert.same({ 60, 120, 180 }, starts)
-      assert.equal("60 ok, 120 running, 180 running", summary(job))
-    end)
-  )
+  simulate("allows", function()
+    local job, starts = declare { overlap = "allow", run = sleeper(130) }
+    ev.sleep(191)
+    assert.same({ 60, 120, 180 }, starts)
+    assert.equal("60 ok, 120 running, 180 running", summary(job))
+  end)
 
-  it(
-    "replaces, once the old run has cleaned up, and does not retry that",
-    virtual(function()
-      local job, starts = declare {
-        overlap = "replace",
-        retry = 3,
-        run = function()
-          local _ <close> = loop.on_close(function()
-            ev.shield(sleeper(2))
-          end)
-          ev.sleep(100)
-        end,
-      }
-      ev.sleep(130)
-      assert.same({ 60, 122 }, starts)
-      assert.equal("60 interrupted, 120 running", summary(job))
-    end)
-  )
+  simulate("replaces, once the old run has cleaned up, and does not retry that", function()
+    local job, starts = declare {
+      overlap = "replace",
+      retry = 3,
+      run = function()
+        local _ <close> = loop.on_close(function()
+          ev.shield(sleeper(2))
+        end)
+        ev.sleep(100)
+      end,
+    }
+    ev.sleep(130)
+    assert.same({ 60, 122 }, starts)
+    assert.equal("60 interrupted, 120 running", summary(job))
+  end)
 
-  it(
-    "replaces a waiting retry",
-    virtual(function()
-      local job = declare { overlap = "replace", retry = { times = 1, backoff = 200 }, run = error }
-      ev.sleep(121)
-      assert.equal("60 failed, 60 skipped #2, 120 failed", summary(job))
-    end)
-  )
+  simulate("replaces a waiting retry", function()
+    local job = declare { overlap = "replace", retry = { times = 1, backoff = 200 }, run = error }
+    ev.sleep(121)
+    assert.equal("60 failed, 60 skipped #2, 120 failed", summary(job))
+  end)
 
   local MANUAL = {
     skip = "0 skipped by hand, 0 ok by hand",
@@ -161,39 +124,30 @@ describe("overlap", function()
     replace = "0 interrupted by hand, 0 ok by hand",
   }
   for overlap, expected in pairs(MANUAL) do
-    it(
-      "holds for manual runs: " .. overlap,
-      virtual(function()
-        local job = declare { overlap = overlap, run = sleeper(10) }
-        local first, second = job:trigger(), job:trigger()
-        first:join()
-        second:join()
-        assert.equal(expected, summary(job))
-        assert.equal(overlap == "queue" and 20 or 10, jobs.elapsed())
-      end)
-    )
+    simulate("holds for manual runs: " .. overlap, function()
+      local job = declare { overlap = overlap, run = sleeper(10) }
+      local first, second = job:trigger(), job:trigger()
+      first:join()
+      second:join()
+      assert.equal(expected, summary(job))
+      assert.equal(overlap == "queue" and 20 or 10, jobs.elapsed())
+    end)
   end
 
-  it(
-    "holds between a manual run and the schedule",
-    virtual(function()
-      local job = declare { run = sleeper(70) }
-      job:trigger():join()
-      assert.equal("60 skipped, 0 ok by hand", summary(job))
-    end)
-  )
+  simulate("holds between a manual run and the schedule", function()
+    local job = declare { run = sleeper(70) }
+    job:trigger():join()
+    assert.equal("60 skipped, 0 ok by hand", summary(job))
+  end)
 
-  it(
-    "holds between a cancelled job and its successor",
-    virtual(function()
-      local old = declare { run = sleeper(70) }
-      ev.sleep(61)
-      old:cancel()
-      local new = declare {}
-      ev.sleep(120)
-      assert.equal("120 skipped, 60 ok, 180 ok", summary(new))
-    end)
-  )
+  simulate("holds between a cancelled job and its successor", function()
+    local old = declare { run = sleeper(70) }
+    ev.sleep(61)
+    old:cancel()
+    local new = declare {}
+    ev.sleep(120)
+    assert.equal("120 skipped, 60 ok, 180 ok", summary(new))
+  end)
 end)
 
 describe("catch_up, when the clock jumps ahead,", function()
@@ -204,154 +158,112 @@ describe("catch_up, when the clock jumps ahead,", function()
     return job, starts
   end
 
-  it(
-    "runs the latest by default",
-    virtual(function()
-      assert.equal("60 ok, 120 missed x3, 300 ok", summary(after_jump {}))
-    end)
-  )
+  simulate("runs the latest by default", function()
+    assert.equal("60 ok, 120 missed x3, 300 ok", summary(after_jump {}))
+  end)
 
-  it(
-    "starts one run after a year, and keeps one record of the rest",
-    virtual(function()
-      local job = after_jump({ cron = "* * * * *", tz = "Europe/Berlin" }, 365 * DAY)
-      assert.equal("60 ok, 120 missed x525598, 31536000 ok", summary(job))
-      assert.equal(START + 365 * DAY - 60, job:history()[2].last_due)
-    end)
-  )
+  simulate("starts one run after a year, and keeps one record of the rest", function()
+    local job = after_jump({ cron = "* * * * *", tz = "Europe/Berlin" }, 365 * DAY)
+    assert.equal("60 ok, 120 missed x525598, 31536000 ok", summary(job))
+    assert.equal(START + 365 * DAY - 60, job:history()[2].last_due)
+  end)
 
-  it(
-    "runs none",
-    virtual(function()
-      local job = after_jump { catch_up = "none" }
-      ev.sleep(31)
-      assert.equal("60 ok, 120 missed x4, 360 ok", summary(job))
-    end)
-  )
+  simulate("runs none", function()
+    local job = after_jump { catch_up = "none" }
+    ev.sleep(31)
+    assert.equal("60 ok, 120 missed x4, 360 ok", summary(job))
+  end)
 
-  it(
-    "runs all, oldest first and one at a time, with none skipped",
-    virtual(function()
-      for _, overlap in ipairs { "skip", "allow", "replace", "queue" } do
-        declare { name = overlap, catch_up = "all", overlap = overlap, run = sleeper(25) }
+  simulate("runs all, oldest first and one at a time, with none skipped", function()
+    for _, overlap in ipairs { "skip", "allow", "replace", "queue" } do
+      declare { name = overlap, catch_up = "all", overlap = overlap, run = sleeper(25) }
+    end
+    ev.sleep(90)
+    step_to(330)
+    ev.sleep(200)
+    for _, job in pairs(ev.jobs()) do
+      assert.equal("60 ok, 120 ok, 180 ok, 240 ok, 300 ok, 360 ok, 420 ok, 480 ok", summary(job))
+      local records = job:history()
+      for i = 2, #records do
+        assert.is_true(records[i].finished <= records[i - 1].started)
       end
-      ev.sleep(90)
-      step_to(330)
-      ev.sleep(200)
-      for _, job in pairs(ev.jobs()) do
-        assert.equal("60 ok, 120 ok, 180 ok, 240 ok, 300 ok, 360 ok, 420 ok, 480 ok", summary(job))
-        local records = job:history()
-        for i = 2, #records do
-          assert.is_true(records[i].finished <= records[i - 1].started)
-        end
-      end
-    end)
-  )
+    end
+  end)
 
-  it(
-    "is bounded by max_late",
-    virtual(function()
-      local all = declare { name = "all", catch_up = "all", max_late = 100 }
-      local last = after_jump { max_late = 10 }
-      assert.equal("60 ok, 120 missed x2, 240 ok, 300 ok", summary(all))
-      assert.equal("60 ok, 120 missed x4", summary(last))
-    end)
-  )
+  simulate("is bounded by max_late", function()
+    local all = declare { name = "all", catch_up = "all", max_late = 100 }
+    local last = after_jump { max_late = 10 }
+    assert.equal("60 ok, 120 missed x2, 240 ok, 300 ok", summary(all))
+    assert.equal("60 ok, 120 missed x4", summary(last))
+  end)
 
-  it(
-    "still runs on time with a max_late of 0",
-    virtual(function()
-      local job = declare { max_late = 0 }
-      ev.sleep(61)
-      assert.equal("60 ok", summary(job))
-    end)
-  )
+  simulate("still runs on time with a max_late of 0", function()
+    local job = declare { max_late = 0 }
+    ev.sleep(61)
+    assert.equal("60 ok", summary(job))
+  end)
 
-  it(
-    "runs an `at` that it passed",
-    virtual(function()
-      assert.equal("100 ok", summary(after_jump { at = START + 100 }))
-    end)
-  )
+  simulate("runs an `at` that it passed", function()
+    assert.equal("100 ok", summary(after_jump { at = START + 100 }))
+  end)
 
-  it(
-    "has nothing to do for a new job",
-    virtual(function()
-      after_jump {}
-      assert.equal("", summary(declare { name = "new", catch_up = "all" }))
-    end)
-  )
+  simulate("has nothing to do for a new job", function()
+    after_jump {}
+    assert.equal("", summary(declare { name = "new", catch_up = "all" }))
+  end)
 
-  it(
-    "has nothing to do for a changed schedule",
-    virtual(function()
-      declare({ every = "1d" }):cancel()
-      ev.sleep(HOUR + 1)
-      local job = declare { catch_up = "all" }
-      ev.sleep(60)
-      assert.equal("3660 ok", summary(job))
-    end)
-  )
+  simulate("has nothing to do for a changed schedule", function()
+    declare({ every = "1d" }):cancel()
+    ev.sleep(HOUR + 1)
+    local job = declare { catch_up = "all" }
+    ev.sleep(60)
+    assert.equal("3660 ok", summary(job))
+  end)
 end)
 
 describe("a clock that is set back", function()
-  it(
-    "repeats no run",
-    virtual(function(log)
-      local job, starts = declare { cron = "0 * * * *" }
-      ev.sleep(2 * HOUR + 1)
-      step_to(10)
-      ev.sleep(3 * HOUR)
-      assert.same({ HOUR, 2 * HOUR, 3 * HOUR }, starts)
-      assert.equal("3600 ok, 7200 ok, 10800 ok", summary(job))
-      assert.same({}, log)
-    end)
-  )
+  simulate("repeats no run", function(log)
+    local job, starts = declare { cron = "0 * * * *" }
+    ev.sleep(2 * HOUR + 1)
+    step_to(10)
+    ev.sleep(3 * HOUR)
+    assert.same({ HOUR, 2 * HOUR, 3 * HOUR }, starts)
+    assert.equal("3600 ok, 7200 ok, 10800 ok", summary(job))
+    assert.same({}, log)
+  end)
 
-  it(
-    "is no reason to skip or delay the next run",
-    virtual(function()
-      local _, starts = declare { catch_up = "none" }
-      ev.sleep(50)
-      step_to(20)
-      ev.sleep(41)
-      assert.same({ 60 }, starts)
-    end)
-  )
+  simulate("is no reason to skip or delay the next run", function()
+    local _, starts = declare { catch_up = "none" }
+    ev.sleep(50)
+    step_to(20)
+    ev.sleep(41)
+    assert.same({ 60 }, starts)
+  end)
 
-  it(
-    "by over three hours warns, and skips only what is recorded",
-    virtual(function(log)
-      local _, starts = declare { every = "1h" }
-      ev.sleep(2 * HOUR + 1)
-      step_to(-2 * HOUR - 1)
-      ev.sleep(5 * HOUR + 2)
-      assert.same({ HOUR, 2 * HOUR, -2 * HOUR, -HOUR, 0, 3 * HOUR }, starts)
-      assert.equal(1, #log)
-      assert.matches("^warn: the clock was set back", log[1])
-    end)
-  )
+  simulate("by over three hours warns, and skips only what is recorded", function(log)
+    local _, starts = declare { every = "1h" }
+    ev.sleep(2 * HOUR + 1)
+    step_to(-2 * HOUR - 1)
+    ev.sleep(5 * HOUR + 2)
+    assert.same({ HOUR, 2 * HOUR, -2 * HOUR, -HOUR, 0, 3 * HOUR }, starts)
+    assert.equal(1, #log)
+    assert.matches("^warn: the clock was set back", log[1])
+  end)
 
-  it(
-    "from a date far ahead lets the jobs go on",
-    virtual(function()
-      local _, starts = declare { every = "1h" }
-      ev.sleep(1)
-      step_to(3650 * DAY)
-      step_to(10)
-      ev.sleep(2 * HOUR)
-      assert.same({ 3650 * DAY, HOUR, 2 * HOUR }, starts)
-    end)
-  )
+  simulate("from a date far ahead lets the jobs go on", function()
+    local _, starts = declare { every = "1h" }
+    ev.sleep(1)
+    step_to(3650 * DAY)
+    step_to(10)
+    ev.sleep(2 * HOUR)
+    assert.same({ 3650 * DAY, HOUR, 2 * HOUR }, starts)
+  end)
 
-  it(
-    "does not repeat an `at`",
-    virtual(function()
-      local _, starts = declare { at = START + 10 }
-      ev.sleep(20)
-      step_to(-DAY)
-      ev.sleep(2 * DAY)
-      assert.same({ 10 }, starts)
-    end)
-  )
+  simulate("does not repeat an `at`", function()
+    local _, starts = declare { at = START + 10 }
+    ev.sleep(20)
+    step_to(-DAY)
+    ev.sleep(2 * DAY)
+    assert.same({ 10 }, starts)
+  end)
 end)

@@ -3,7 +3,8 @@ local jobs = require "spec.support.jobs"
 local loop = require "spec.support.loop"
 local testing = require "evhost.testing"
 
-local START, declare, summary, virtual = jobs.START, jobs.declare, jobs.summary, jobs.virtual
+local START, declare, summary = jobs.START, jobs.declare, jobs.summary
+local simulate = jobs.simulator(it)
 local nothing = jobs.nothing
 
 -- The record of one manual run.
@@ -46,135 +47,109 @@ describe("ev.job", function()
     { { timout = 1 }, "timout.*timeout" },
   }
   for _, case in ipairs(REFUSED) do
-    it(
-      "refuses a bad option, at the caller's line: " .. case[2],
-      virtual(function()
-        local options = { name = "job", every = 60, run = nothing }
-        for key, value in pairs(case[1]) do
-          options[key] = value or nil
-        end
-        local problem = loop.raised(function()
-          ev.job(options)
-        end)
-        assert.matches("job_spec.lua:%d+: ev.job.*" .. case[2], problem)
-        assert.same({}, ev.jobs())
+    simulate("refuses a bad option, at the caller's line: " .. case[2], function()
+      local options = { name = "job", every = 60, run = nothing }
+      for key, value in pairs(case[1]) do
+        options[key] = value or nil
+      end
+      local problem = loop.raised(function()
+        ev.job(options)
       end)
-    )
+      assert.matches("job_spec.lua:%d+: ev.job.*" .. case[2], problem)
+      assert.same({}, ev.jobs())
+    end)
   end
 
-  it(
-    "refuses a name that is taken, until its job is cancelled",
-    virtual(function()
-      local first = declare {}
-      assert.matches("another job has this name", loop.raised(declare, {}))
-      ev.sleep(61)
-      first:cancel()
-      local second = declare {}
-      ev.sleep(60)
-      assert.same({ job = second }, ev.jobs())
-      assert.equal("60 ok, 120 ok", summary(second))
-    end)
-  )
+  simulate("refuses a name that is taken, until its job is cancelled", function()
+    local first = declare {}
+    assert.matches("another job has this name", loop.raised(declare, {}))
+    ev.sleep(61)
+    first:cancel()
+    local second = declare {}
+    ev.sleep(60)
+    assert.same({ job = second }, ev.jobs())
+    assert.equal("60 ok, 120 ok", summary(second))
+  end)
 
-  it(
-    "runs `every` on multiples since the Unix epoch",
-    virtual(function()
-      ev.sleep(10)
-      local _, starts = declare { every = "7m" }
-      ev.sleep(1000)
-      assert.equal(0, (START + starts[1]) % 420)
-      assert.same({ starts[1], starts[1] + 420 }, { starts[1], starts[2] })
-      assert.is_true(starts[1] > 10 and starts[1] <= 430)
-    end)
-  )
+  simulate("runs `every` on multiples since the Unix epoch", function()
+    ev.sleep(10)
+    local _, starts = declare { every = "7m" }
+    ev.sleep(1000)
+    assert.equal(0, (START + starts[1]) % 420)
+    assert.same({ starts[1], starts[1] + 420 }, { starts[1], starts[2] })
+    assert.is_true(starts[1] > 10 and starts[1] <= 430)
+  end)
 
-  it(
-    "keeps a period under a second exact",
-    virtual(function()
-      local job = declare { every = "250ms" }
-      ev.sleep(1.1)
-      assert.equal("0.25 ok, 0.5 ok, 0.75 ok, 1 ok", summary(job))
-    end)
-  )
+  simulate("keeps a period under a second exact", function()
+    local job = declare { every = "250ms" }
+    ev.sleep(1.1)
+    assert.equal("0.25 ok, 0.5 ok, 0.75 ok, 1 ok", summary(job))
+  end)
 
-  it(
-    "runs a year of a cron schedule in its zone",
-    virtual(function()
-      local dates = {}
-      declare {
-        cron = "30 2 * * *",
-        tz = "Europe/Berlin",
-        run = function(run)
-          dates[#dates + 1] = run:date()
-          assert.equal(run.due, ev.time())
-        end,
-      }
-      ev.sleep("365d")
-      assert.equal(365, #dates)
-      assert.equal("2027-03-28T03:00:00+02:00", dates[87])
-      assert.equal("2027-10-31T02:30:00+02:00", dates[304])
-      assert.equal("2027-11-01T02:30:00+01:00", dates[305])
-    end)
-  )
+  simulate("runs a year of a cron schedule in its zone", function()
+    local dates = {}
+    declare {
+      cron = "30 2 * * *",
+      tz = "Europe/Berlin",
+      run = function(run)
+        dates[#dates + 1] = run:date()
+        assert.equal(run.due, ev.time())
+      end,
+    }
+    ev.sleep("365d")
+    assert.equal(365, #dates)
+    assert.equal("2027-03-28T03:00:00+02:00", dates[87])
+    assert.equal("2027-10-31T02:30:00+02:00", dates[304])
+    assert.equal("2027-11-01T02:30:00+01:00", dates[305])
+  end)
 
   for _, zone in ipairs { "Europe/Berlin", "Europe/Dublin" } do
     for _, day in ipairs { 86, 303 } do
-      it(
+      simulate(
         ("runs a wildcard at each real instant of day %d in %s"):format(day, zone),
-        virtual(function()
+        function()
           local _, starts = declare { cron = "*/30 * * * *", tz = zone }
           ev.sleep(4 * 3600 + 1)
           assert.equal(8, #starts)
           assert.equal(7 * 1800, starts[8] - starts[1])
-        end, START + day * 86400 - 3600)
+        end,
+        START + day * 86400 - 3600
       )
     end
   end
 
-  it(
-    "runs once for all that a gap swallowed",
-    virtual(function()
-      local job = declare { cron = "0,20,40 2 * * *", tz = "Europe/Berlin" }
-      ev.sleep("6h")
-      assert.equal(86 * 86400 + 3600 .. " ok", summary(job))
-    end, START + 86 * 86400)
-  )
+  simulate("runs once for all that a gap swallowed", function()
+    local job = declare { cron = "0,20,40 2 * * *", tz = "Europe/Berlin" }
+    ev.sleep("6h")
+    assert.equal(86 * 86400 + 3600 .. " ok", summary(job))
+  end, START + 86 * 86400)
 
-  it(
-    "runs `at` once, read in the job's zone, and is then finished",
-    virtual(function()
-      local job, starts = declare { at = "2027-01-01 09:00:30", tz = "Asia/Tokyo" }
-      assert.is_true(job:active())
-      ev.sleep("2d")
-      assert.same({ 30 }, starts)
-      assert.is_false(job:active())
-      assert.is_nil(job:next())
-    end)
-  )
+  simulate("runs `at` once, read in the job's zone, and is then finished", function()
+    local job, starts = declare { at = "2027-01-01 09:00:30", tz = "Asia/Tokyo" }
+    assert.is_true(job:active())
+    ev.sleep("2d")
+    assert.same({ 30 }, starts)
+    assert.is_false(job:active())
+    assert.is_nil(job:next())
+  end)
 
-  it(
-    "records a new `at` that has passed as missed, with a warning",
-    virtual(function(log)
-      local job = declare { at = START - 5 }
-      assert.equal("-5 missed", summary(job))
-      local warning =
-        "warn: missed the run due 2026-12-31T23:59:55+00:00: its time had already passed"
-      assert.same({ warning }, log)
-    end)
-  )
+  simulate("records a new `at` that has passed as missed, with a warning", function(log)
+    local job = declare { at = START - 5 }
+    assert.equal("-5 missed", summary(job))
+    local warning =
+      "warn: missed the run due 2026-12-31T23:59:55+00:00: its time had already passed"
+    assert.same({ warning }, log)
+  end)
 
-  it(
-    "runs @reboot once",
-    virtual(function()
-      local job, starts = declare { cron = "@reboot" }
-      ev.sleep("1d")
-      job:cancel()
-      declare { cron = "@reboot", run = error }
-      ev.sleep("1d")
-      assert.same({ 0 }, starts)
-      assert.equal("0 ok", summary(ev.jobs().job))
-    end)
-  )
+  simulate("runs @reboot once", function()
+    local job, starts = declare { cron = "@reboot" }
+    ev.sleep("1d")
+    job:cancel()
+    declare { cron = "@reboot", run = error }
+    ev.sleep("1d")
+    assert.same({ 0 }, starts)
+    assert.equal("0 ok", summary(ev.jobs().job))
+  end)
 
   it("delays by a jitter that only the name decides", function()
     local function delay(name, start)
@@ -195,434 +170,350 @@ describe("ev.job", function()
 end)
 
 describe("a job's handle", function()
-  it(
-    "tells the next times",
-    virtual(function()
-      local job = declare { cron = "0 9 * * MON" }
-      local monday = START + 3 * 86400 + 9 * 3600
-      assert.equal(monday, job:next())
-      assert.same({ monday, monday + 7 * 86400 }, job:next(2))
-      assert.same({ monday + 7 * 86400 }, job:next(1, monday))
-      assert.matches("whole number", loop.raised(job.next, job, -1))
-      assert.matches("with a colon", loop.raised(job.next))
-    end)
-  )
+  simulate("tells the next times", function()
+    local job = declare { cron = "0 9 * * MON" }
+    local monday = START + 3 * 86400 + 9 * 3600
+    assert.equal(monday, job:next())
+    assert.same({ monday, monday + 7 * 86400 }, job:next(2))
+    assert.same({ monday + 7 * 86400 }, job:next(1, monday))
+    assert.matches("whole number", loop.raised(job.next, job, -1))
+    assert.matches("with a colon", loop.raised(job.next))
+  end)
 
-  it(
-    "has a history, newest first",
-    virtual(function()
-      local job = declare {
-        run = function(run)
-          run:log("at", run.due - START)
-          ev.sleep(5)
-        end,
-      }
-      ev.sleep(122)
-      local running = { job = "job", status = "running", count = 1, attempt = 1, manual = false }
-      running.due, running.started, running.output = START + 120, START + 120, "at 120\n"
-      local ended = { job = "job", status = "ok", count = 1, attempt = 1, manual = false }
-      ended.due, ended.started, ended.finished = START + 60, START + 60, START + 65
-      ended.output = "at 60\n"
-      assert.same({ running, ended }, job:history())
-      assert.same({ running }, job:history(1))
-      assert.same({}, job:history(0))
-    end)
-  )
+  simulate("has a history, newest first", function()
+    local job = declare {
+      run = function(run)
+        run:log("at", run.due - START)
+        ev.sleep(5)
+      end,
+    }
+    ev.sleep(122)
+    local running = { job = "job", status = "running", count = 1, attempt = 1, manual = false }
+    running.due, running.started, running.output = START + 120, START + 120, "at 120\n"
+    local ended = { job = "job", status = "ok", count = 1, attempt = 1, manual = false }
+    ended.due, ended.started, ended.finished = START + 60, START + 60, START + 65
+    ended.output = "at 60\n"
+    assert.same({ running, ended }, job:history())
+    assert.same({ running }, job:history(1))
+    assert.same({}, job:history(0))
+  end)
 
-  it(
-    "keeps the last 1,000 records, or `keep`",
-    virtual(function()
-      local usual, short = declare { every = 1 }, declare { name = "short", every = 1, keep = 2 }
-      ev.sleep(1100.5)
-      assert.equal(1000, #usual:history())
-      assert.equal(START + 101, usual:history()[1000].due)
-      assert.equal("1099 ok, 1100 ok", summary(short))
-    end)
-  )
+  simulate("keeps the last 1,000 records, or `keep`", function()
+    local usual, short = declare { every = 1 }, declare { name = "short", every = 1, keep = 2 }
+    ev.sleep(1100.5)
+    assert.equal(1000, #usual:history())
+    assert.equal(START + 101, usual:history()[1000].due)
+    assert.equal("1099 ok, 1100 ok", summary(short))
+  end)
 
-  it(
-    "triggers a manual run, which uses up no occurrence",
-    virtual(function()
-      local job = declare { run = jobs.sleeper(1) }
-      ev.sleep(30)
-      local record = job:trigger():join()
-      assert.same({ "ok", true, 31 }, { record.status, record.manual, jobs.elapsed() })
-      ev.sleep(31)
-      assert.equal("30 ok by hand, 60 ok", summary(job))
-    end)
-  )
+  simulate("triggers a manual run, which uses up no occurrence", function()
+    local job = declare { run = jobs.sleeper(1) }
+    ev.sleep(30)
+    local record = job:trigger():join()
+    assert.same({ "ok", true, 31 }, { record.status, record.manual, jobs.elapsed() })
+    ev.sleep(31)
+    assert.equal("30 ok by hand, 60 ok", summary(job))
+  end)
 
-  it(
-    "lets a run trigger another job, whose run outlives it",
-    virtual(function()
-      local second = declare { name = "second", every = "1d", run = jobs.sleeper(10) }
-      local first = declare {
-        run = function()
-          second:trigger()
-        end,
-      }
-      ev.sleep(75)
-      assert.equal(START + 60, first:history()[1].finished)
-      assert.equal("60 ok by hand", summary(second))
-    end)
-  )
+  simulate("lets a run trigger another job, whose run outlives it", function()
+    local second = declare { name = "second", every = "1d", run = jobs.sleeper(10) }
+    local first = declare {
+      run = function()
+        second:trigger()
+      end,
+    }
+    ev.sleep(75)
+    assert.equal(START + 60, first:history()[1].finished)
+    assert.equal("60 ok by hand", summary(second))
+  end)
 
-  it(
-    "lets a run declare a job that outlives it",
-    virtual(function()
-      outcome {
-        run = function()
-          declare { name = "later", at = ev.time() + 10 }
-        end,
-      }
-      ev.sleep(11)
-      assert.equal("10 ok", summary(ev.jobs().later))
-    end)
-  )
+  simulate("lets a run declare a job that outlives it", function()
+    outcome {
+      run = function()
+        declare { name = "later", at = ev.time() + 10 }
+      end,
+    }
+    ev.sleep(11)
+    assert.equal("10 ok", summary(ev.jobs().later))
+  end)
 
-  it(
-    "can be cancelled, twice and from its own run, which goes on",
-    virtual(function()
-      local job, starts
-      job, starts = declare {
-        run = function()
-          job:cancel()
-          job:cancel()
-          ev.sleep(5)
-        end,
-      }
-      assert.equal("job 'job' (every 60s, active)", tostring(job))
-      ev.sleep(300)
-      assert.same({ 60 }, starts)
-      assert.equal("60 ok", summary(job))
-      assert.same({}, ev.jobs())
-      assert.is_false(job:active())
-      assert.matches("has been cancelled", loop.raised(job.trigger, job))
-    end)
-  )
+  simulate("can be cancelled, twice and from its own run, which goes on", function()
+    local job, starts
+    job, starts = declare {
+      run = function()
+        job:cancel()
+        job:cancel()
+        ev.sleep(5)
+      end,
+    }
+    assert.equal("job 'job' (every 60s, active)", tostring(job))
+    ev.sleep(300)
+    assert.same({ 60 }, starts)
+    assert.equal("60 ok", summary(job))
+    assert.same({}, ev.jobs())
+    assert.is_false(job:active())
+    assert.matches("has been cancelled", loop.raised(job.trigger, job))
+  end)
 
-  it(
-    "answers a trigger whose retry is cut off by cancelling",
-    virtual(function()
-      local job = declare { every = "1d", retry = 1, run = error }
-      local run = job:trigger()
-      ev.sleep(0.1)
-      job:cancel()
-      assert.equal("failed", run:join().status)
-    end)
-  )
+  simulate("answers a trigger whose retry is cut off by cancelling", function()
+    local job = declare { every = "1d", retry = 1, run = error }
+    local run = job:trigger()
+    ev.sleep(0.1)
+    job:cancel()
+    assert.equal("failed", run:join().status)
+  end)
 
-  it(
-    "holds nothing once it is cancelled, but its history",
-    virtual(function()
-      local held = setmetatable({}, { __mode = "v" })
-      held[1] = declare {}
-      ev.sleep(61)
-      held[1]:cancel()
-      ev.sleep(1)
-      loop.heap_kb()
-      assert.is_nil(held[1])
-    end)
-  )
+  simulate("holds nothing once it is cancelled, but its history", function()
+    local held = setmetatable({}, { __mode = "v" })
+    held[1] = declare {}
+    ev.sleep(61)
+    held[1]:cancel()
+    ev.sleep(1)
+    loop.heap_kb()
+    assert.is_nil(held[1])
+  end)
 
-  it(
-    "keeps memory flat over many runs",
-    virtual(function()
-      ev.job { name = "job", every = 1, keep = 10, overlap = "replace", run = nothing }
-      ev.sleep(1000)
-      local before = loop.heap_kb()
-      ev.sleep(5000)
-      assert.is_true(loop.heap_kb() - before < 50)
-    end)
-  )
+  simulate("keeps memory flat over many runs", function()
+    ev.job { name = "job", every = 1, keep = 10, overlap = "replace", run = nothing }
+    ev.sleep(1000)
+    local before = loop.heap_kb()
+    ev.sleep(5000)
+    assert.is_true(loop.heap_kb() - before < 50)
+  end)
 end)
 
 describe("a run", function()
-  it(
-    "knows its name, time and attempt",
-    virtual(function()
-      local seen
-      declare {
-        name = "report",
-        tz = "Asia/Kathmandu",
-        run = function(run)
-          seen = { run.name, run.due, run.attempt, run:date("%H:%M"), run:date() }
-        end,
-      }
-      ev.sleep(61)
-      assert.same({ "report", START + 60, 1, "05:46", "2027-01-01T05:46:00+05:45" }, seen)
-    end)
-  )
+  simulate("knows its name, time and attempt", function()
+    local seen
+    declare {
+      name = "report",
+      tz = "Asia/Kathmandu",
+      run = function(run)
+        seen = { run.name, run.due, run.attempt, run:date("%H:%M"), run:date() }
+      end,
+    }
+    ev.sleep(61)
+    assert.same({ "report", START + 60, 1, "05:46", "2027-01-01T05:46:00+05:45" }, seen)
+  end)
 
-  it(
-    "fails by raising, and stores the traceback",
-    virtual(function(log)
+  simulate("fails by raising, and stores the traceback", function(log)
+    local record = outcome {
+      run = function()
+        error("no disk", 0)
+      end,
+    }
+    assert.same({ "failed", "no disk" }, { record.status, record.error })
+    assert.matches("job_spec.lua:%d+", record.output)
+    assert.same({ "error: failed: no disk" }, log)
+  end)
+
+  simulate("fails by raising anything", function()
+    local unprintable = setmetatable({}, { __tostring = error })
+    for _, value in ipairs { {}, false, 7, unprintable } do
       local record = outcome {
         run = function()
-          error("no disk", 0)
+          error(value)
         end,
       }
-      assert.same({ "failed", "no disk" }, { record.status, record.error })
-      assert.matches("job_spec.lua:%d+", record.output)
-      assert.same({ "error: failed: no disk" }, log)
-    end)
-  )
+      assert.same({ "failed", "string" }, { record.status, type(record.error) })
+    end
+  end)
 
-  it(
-    "fails by raising anything",
-    virtual(function()
-      local unprintable = setmetatable({}, { __tostring = error })
-      for _, value in ipairs { {}, false, 7, unprintable } do
-        local record = outcome {
-          run = function()
-            error(value)
-          end,
-        }
-        assert.same({ "failed", "string" }, { record.status, type(record.error) })
-      end
-    end)
-  )
-
-  it(
-    "fails by returning nil and a message, and by no other result",
-    virtual(function()
-      local function returning(...)
-        local results = table.pack(...)
-        local record = outcome {
-          run = function()
-            return table.unpack(results, 1, results.n)
-          end,
-        }
-        return record.status .. " " .. tostring(record.error)
-      end
-      assert.equal("failed refused", returning(nil, "refused"))
-      assert.equal("failed refused", returning(false, "refused"))
-      assert.equal("ok nil", returning(nil))
-      assert.equal("ok nil", returning(0, "detail"))
-    end)
-  )
-
-  it(
-    "runs a string with sh, and keeps both outputs",
-    virtual(function(log)
-      local record = outcome { command = "echo $((1 + 2)); echo trouble >&2" }
-      assert.equal("ok", record.status)
-      assert.is_true(record.output == "3\ntrouble\n" or record.output == "trouble\n3\n")
-      assert.equal(2, #log)
-    end)
-  )
-
-  it(
-    "runs what ev.exec takes",
-    virtual(function()
-      local command = { { "cat" }, { "sh", "-c", "tr a-z A-Z; echo $X" }, stdin = "in\n" }
-      command.env = { X = "$HOME" }
-      assert.equal("IN\n$HOME\n", outcome({ command = command }).output)
-    end)
-  )
-
-  it(
-    "fails by a non-zero exit, or a missing program",
-    virtual(function()
-      local record = outcome { command = "echo why >&2; exit 3" }
-      assert.same({ "failed", "why\n" }, { record.status, record.output })
-      assert.matches("^[^:]*3", record.error)
-      for _, check in ipairs { true, false } do
-        record = outcome { command = { "/no/such/program", check = check } }
-        assert.matches("^cannot run '/no/such/program'", record.error)
-      end
-    end)
-  )
-
-  it(
-    "keeps only the end of a long output",
-    virtual(function()
-      local record = outcome {
-        run = function(run)
-          for i = 1, 5000 do
-            run:log("ééé", i)
-          end
-        end,
-      }
-      assert.is_true(#record.output > 16000 and #record.output <= 16384)
-      assert.matches("ééé 4999\nééé 5000\n$", record.output)
-      assert.is_number(utf8.len(record.output))
-    end)
-  )
-
-  it(
-    "waits for its tasks, and fails by their errors",
-    virtual(function()
+  simulate("fails by returning nil and a message, and by no other result", function()
+    local function returning(...)
+      local results = table.pack(...)
       local record = outcome {
         run = function()
-          ev.spawn(ev.sleep, 7)
+          return table.unpack(results, 1, results.n)
         end,
       }
-      assert.same({ "ok", START + 7 }, { record.status, record.finished })
-      record = outcome {
-        run = function()
-          ev.spawn(error, "in a task")
-          ev.sleep(100)
-        end,
-      }
-      assert.same({ "in a task", START + 7 }, { record.error, record.finished })
-    end)
-  )
+      return record.status .. " " .. tostring(record.error)
+    end
+    assert.equal("failed refused", returning(nil, "refused"))
+    assert.equal("failed refused", returning(false, "refused"))
+    assert.equal("ok nil", returning(nil))
+    assert.equal("ok nil", returning(0, "detail"))
+  end)
 
-  it(
-    "takes its timers, watchers and children with it",
-    virtual(function()
-      local reader <close>, writer = ev.pipe()
-      local timer, watcher, child
-      outcome {
-        run = function()
-          timer, watcher = ev.every(1, nothing), ev.watch(reader, "r", nothing)
-          child = ev.process { "sleep", "1000" }
-        end,
-      }
-      writer:close()
-      assert.is_false(timer:active() or watcher:active())
-      require("spec.support.processes").await_death(child.pid)
-    end)
-  )
+  simulate("runs a string with sh, and keeps both outputs", function(log)
+    local record = outcome { command = "echo $((1 + 2)); echo trouble >&2" }
+    assert.equal("ok", record.status)
+    assert.is_true(record.output == "3\ntrouble\n" or record.output == "trouble\n3\n")
+    assert.equal(2, #log)
+  end)
 
-  it(
-    "times out, for each attempt, and closes what it holds",
-    virtual(function()
-      local closed, close = loop.recorder()
-      local job = declare {
-        every = "1h",
-        timeout = 10,
-        retry = { times = 1, backoff = 0 },
-        run = function()
-          local _ <close> = loop.on_close(function()
-            close(jobs.elapsed())
-          end)
-          ev.sleep(100)
-        end,
-      }
-      ev.sleep(4000)
-      assert.equal("3600 timeout, 3600 timeout #2", summary(job))
-      assert.equal("timed out after 10s", job:history()[1].error)
-      assert.same({ 3610, 3620 }, closed)
-    end)
-  )
+  simulate("runs what ev.exec takes", function()
+    local command = { { "cat" }, { "sh", "-c", "tr a-z A-Z; echo $X" }, stdin = "in\n" }
+    command.env = { X = "$HOME" }
+    assert.equal("IN\n$HOME\n", outcome({ command = command }).output)
+  end)
 
-  it(
-    "saves its state with an ok, and only then",
-    virtual(function()
-      local seen, see = loop.recorder()
-      declare {
-        run = function(run)
-          run.state.count = (run.state.count or 0) + 1
-          see(run.state.count)
-          assert(run.due ~= START + 120)
-        end,
-      }
-      ev.sleep(241)
-      assert.same({ 1, 2, 2, 3 }, seen)
-    end)
-  )
+  simulate("fails by a non-zero exit, or a missing program", function()
+    local record = outcome { command = "echo why >&2; exit 3" }
+    assert.same({ "failed", "why\n" }, { record.status, record.output })
+    assert.matches("^[^:]*3", record.error)
+    for _, check in ipairs { true, false } do
+      record = outcome { command = { "/no/such/program", check = check } }
+      assert.matches("^cannot run '/no/such/program'", record.error)
+    end
+  end)
 
-  it(
-    "fails if its state cannot be saved",
-    virtual(function()
-      local record = outcome {
-        run = function(run)
-          run.state.callback = print
-        end,
-      }
-      assert.matches("^cannot save run.state: .*function", record.error)
-    end)
-  )
+  simulate("keeps only the end of a long output", function()
+    local record = outcome {
+      run = function(run)
+        for i = 1, 5000 do
+          run:log("ééé", i)
+        end
+      end,
+    }
+    assert.is_true(#record.output > 16000 and #record.output <= 16384)
+    assert.matches("ééé 4999\nééé 5000\n$", record.output)
+    assert.is_number(utf8.len(record.output))
+  end)
+
+  simulate("waits for its tasks, and fails by their errors", function()
+    local record = outcome {
+      run = function()
+        ev.spawn(ev.sleep, 7)
+      end,
+    }
+    assert.same({ "ok", START + 7 }, { record.status, record.finished })
+    record = outcome {
+      run = function()
+        ev.spawn(error, "in a task")
+        ev.sleep(100)
+      end,
+    }
+    assert.same({ "in a task", START + 7 }, { record.error, record.finished })
+  end)
+
+  simulate("takes its timers, watchers and children with it", function()
+    local reader <close>, writer = ev.pipe()
+    local timer, watcher, child
+    outcome {
+      run = function()
+        timer, watcher = ev.every(1, nothing), ev.watch(reader, "r", nothing)
+        child = ev.process { "sleep", "1000" }
+      end,
+    }
+    writer:close()
+    assert.is_false(timer:active() or watcher:active())
+    require("spec.support.processes").await_death(child.pid)
+  end)
+
+  simulate("times out, for each attempt, and closes what it holds", function()
+    local closed, close = loop.recorder()
+    local job = declare {
+      every = "1h",
+      timeout = 10,
+      retry = { times = 1, backoff = 0 },
+      run = function()
+        local _ <close> = loop.on_close(function()
+          close(jobs.elapsed())
+        end)
+        ev.sleep(100)
+      end,
+    }
+    ev.sleep(4000)
+    assert.equal("3600 timeout, 3600 timeout #2", summary(job))
+    assert.equal("timed out after 10s", job:history()[1].error)
+    assert.same({ 3610, 3620 }, closed)
+  end)
+
+  simulate("saves its state with an ok, and only then", function()
+    local seen, see = loop.recorder()
+    declare {
+      run = function(run)
+        run.state.count = (run.state.count or 0) + 1
+        see(run.state.count)
+        assert(run.due ~= START + 120)
+      end,
+    }
+    ev.sleep(241)
+    assert.same({ 1, 2, 2, 3 }, seen)
+  end)
+
+  simulate("fails if its state cannot be saved", function()
+    local record = outcome {
+      run = function(run)
+        run.state.callback = print
+      end,
+    }
+    assert.matches("^cannot save run.state: .*function", record.error)
+  end)
 end)
 
 describe("hooks", function()
-  it(
-    "come after the last attempt, with the outcome",
-    virtual(function()
-      local seen, see = loop.recorder()
-      local function hook(name)
-        return function(run)
-          ev.sleep(1)
-          see { name, run.attempt, run.status, run.previous_status, run.error, run.output, run.state }
-        end
+  simulate("come after the last attempt, with the outcome", function()
+    local seen, see = loop.recorder()
+    local function hook(name)
+      return function(run)
+        ev.sleep(1)
+        see { name, run.attempt, run.status, run.previous_status, run.error, run.output, run.state }
       end
-      declare {
-        retry = 1,
-        timeout = 5,
-        on_success = hook "success",
-        on_failure = hook "failure",
-        run = function(run)
-          run:log("try", run.attempt)
-          run.state.due = run.due - START
-          ev.sleep(run.due == START + 120 and 10 or 0)
-          return run.due > START + 60, "broken"
-        end,
-      }
-      ev.sleep(190)
-      assert.same({
-        { "failure", 2, "failed", nil, "broken", "try 2\n", {} },
-        { "failure", 2, "timeout", "failed", "timed out after 5s", "try 2\n", {} },
-        { "success", 1, "ok", "timeout", nil, "try 1\n", { due = 180 } },
-      }, seen)
-    end)
-  )
+    end
+    declare {
+      retry = 1,
+      timeout = 5,
+      on_success = hook "success",
+      on_failure = hook "failure",
+      run = function(run)
+        run:log("try", run.attempt)
+        run.state.due = run.due - START
+        ev.sleep(run.due == START + 120 and 10 or 0)
+        return run.due > START + 60, "broken"
+      end,
+    }
+    ev.sleep(190)
+    assert.same({
+      { "failure", 2, "failed", nil, "broken", "try 2\n", {} },
+      { "failure", 2, "timeout", "failed", "timed out after 5s", "try 2\n", {} },
+      { "success", 1, "ok", "timeout", nil, "try 1\n", { due = 180 } },
+    }, seen)
+  end)
 
-  it(
-    "have their errors logged, and change nothing",
-    virtual(function(log)
-      local record = outcome {
-        on_success = function()
-          error("no network", 0)
-        end,
-      }
-      assert.equal("ok", record.status)
-      assert.same({ "error: on_success failed: no network" }, log)
-    end)
-  )
+  simulate("have their errors logged, and change nothing", function(log)
+    local record = outcome {
+      on_success = function()
+        error("no network", 0)
+      end,
+    }
+    assert.equal("ok", record.status)
+    assert.same({ "error: on_success failed: no network" }, log)
+  end)
 
-  it(
-    "of ev.on_job see the final record of every occurrence",
-    virtual(function()
-      local seen, see = loop.recorder()
-      ev.on_job(error)
-      local listener = ev.on_job(function(record)
-        see(("%s %s %d"):format(record.job, record.status, record.attempt))
-      end)
-      declare { name = "slow", run = jobs.sleeper(70) }
-      declare { name = "bad", at = START + 10, retry = 2, run = error }
-      declare { name = "past", at = START - 1 }
-      ev.sleep(140)
-      listener:cancel()
-      ev.sleep(200)
-      assert.same({ "past missed 0", "bad failed 3", "slow skipped 0", "slow ok 1" }, seen)
+  simulate("of ev.on_job see the final record of every occurrence", function()
+    local seen, see = loop.recorder()
+    ev.on_job(error)
+    local listener = ev.on_job(function(record)
+      see(("%s %s %d"):format(record.job, record.status, record.attempt))
     end)
-  )
+    declare { name = "slow", run = jobs.sleeper(70) }
+    declare { name = "bad", at = START + 10, retry = 2, run = error }
+    declare { name = "past", at = START - 1 }
+    ev.sleep(140)
+    listener:cancel()
+    ev.sleep(200)
+    assert.same({ "past missed 0", "bad failed 3", "slow skipped 0", "slow ok 1" }, seen)
+  end)
 end)
 
 describe("ev.store", function()
-  it(
-    "keeps values by name and key",
-    virtual(function()
-      ev.store("a"):set("key", { list = { 1, 2.5 }, flag = false })
-      ev.store("b"):set("key", false)
-      assert.same({ list = { 1, 2.5 }, flag = false }, ev.store("a"):get("key"))
-      assert.is_false(ev.store("b"):get("key"))
-      ev.store("a"):set("key", nil)
-      assert.is_nil(ev.store("a"):get("key"))
-    end)
-  )
+  simulate("keeps values by name and key", function()
+    ev.store("a"):set("key", { list = { 1, 2.5 }, flag = false })
+    ev.store("b"):set("key", false)
+    assert.same({ list = { 1, 2.5 }, flag = false }, ev.store("a"):get("key"))
+    assert.is_false(ev.store("b"):get("key"))
+    ev.store("a"):set("key", nil)
+    assert.is_nil(ev.store("a"):get("key"))
+  end)
 
-  it(
-    "refuses what it cannot keep",
-    virtual(function()
-      local store = ev.store("a")
-      assert.matches("cannot store the value", loop.raised(store.set, store, "key", print))
-      assert.matches("key must be a string", loop.raised(store.get, store, 1))
-      assert.matches("with a colon", loop.raised(store.get, "key"))
-    end)
-  )
+  simulate("refuses what it cannot keep", function()
+    local store = ev.store("a")
+    assert.matches("cannot store the value", loop.raised(store.set, store, "key", print))
+    assert.matches("key must be a string", loop.raised(store.get, store, 1))
+    assert.matches("with a colon", loop.raised(store.get, "key"))
+  end)
 
   it("starts empty in each virtual run", function()
     for _ = 1, 2 do

@@ -259,6 +259,27 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       assert.same(recorded, starts)
     end)
 
+    it("retries at once what fails on a host that is still shutting down", function()
+      local state <close> = new()
+      local script = [[
+        ev.job { name = "job", cron = "@reboot", retry = { times = 1, backoff = 0 }, run = function(run)
+          if run.attempt == 1 then await_file "fail" error "no" end
+        end }
+        ev.on_shutdown(function() await_file "go" end)
+        ready()
+        print "ready"
+        ev.sleep(100)]]
+      local leaving = state:start(script, { flags = { "--grace", "100" } })
+      state:await("job", "running")
+      state:start(script):await("ready")
+      leaving:signal("TERM")
+      shell.eventually(function()
+        return not state:ask("hosts")[1].scheduling
+      end)
+      state:touch("fail")
+      state:await("job", "failed, ok #2$")
+    end)
+
     it("runs @reboot at each start", function()
       local state <close> = new()
       local script = [[ev.job { name = "job", cron = "@reboot", run = nothing }]]

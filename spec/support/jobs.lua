@@ -5,8 +5,7 @@ local testing = require "evhost.testing"
 
 local jobs = { START = 1798761600 } -- 2027-01-01T00:00:00Z
 
--- A spec's body. It gets the log, as a list of "level: message", which is not printed.
-function jobs.virtual(fn, start)
+local function virtual(fn, start)
   return function()
     local lines, originals = {}, { info = log.info, warn = log.warn, error = log.error }
     for level in pairs(originals) do
@@ -21,6 +20,14 @@ function jobs.virtual(fn, start)
       log[level] = original
     end
     assert(passed, problem)
+  end
+end
+
+-- busted's `it`, for bodies that run on the virtual clock, from `start` if that is given. A body
+-- gets the log, which is not printed, as a list of "level: message".
+function jobs.simulator(it)
+  return function(name, fn, start)
+    it(name, virtual(fn, start))
   end
 end
 

@@ -28,9 +28,11 @@ function states.postgres()
 end
 
 -- Scripts have these. `ready` returns once the state knows all the jobs declared so far.
+-- A host that ought to have ended fails its spec, and does not hang it.
 local HELPERS = ([[
   local function ready() require("evhost.jobs").wait_ready() end
   local function nothing() end
+  if ev.mode == "script" then ev.after(120, os.exit, 99):unref() end
   local function await_file(path) while not os.remove(path) do ev.sleep(0.005) end end
 ]]):gsub("\n", " ")
 

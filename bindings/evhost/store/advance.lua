@@ -117,6 +117,9 @@ local function watch_entries(batch, job, row, behind)
     local phase, ours = entry.phase, entry.host == batch.host
     if phase == "running" then
       involved, foreign = involved or ours, foreign or not ours
+      -- A host that is on its way out leaves any retry to the others.
+      local orphan = not (ours or batch.scheduling[entry.host]) and entry.ticket == 0
+      waits = waits or orphan and job.mode == "scheduled" and not batch.draining
     elseif phase == "waiting" or phase == "queued" then
       if not attempts.may_start(batch, job, row, entry) then
         foreign = true

@@ -81,7 +81,10 @@ local function advance_jobs(batch)
   local stored, inserts, updates, pruned = load(batch), {}, {}, {}
   for i, job in ipairs(batch.jobs) do
     local before = stored[job.id]
-    local row = rows.decode(before or rows.NEW, scratch)
+    local intact, row = pcall(rows.decode, before or rows.NEW, scratch)
+    if not intact then
+      error(("the entry of job '%s' is malformed"):format(job.name), 0)
+    end
     local last = row.last
     local wake, done = advance(batch, job, row, mail[job])
     batch.wakes[i], batch.done[job] = wake, done or nil

@@ -73,6 +73,9 @@ local function on_postgres(url, name, lease)
     return nil, "state in PostgreSQL needs --name NAME, which all hosts of a service share"
   end
   local address, query = rest:gsub("^([^:@]*):[^@]*@", "%1@"):match("^([^?]*)(.*)")
+  if (address .. query:gsub("[?&]%a*password=[^&]*", "")):lower():find("password=") then
+    return nil, "in a PostgreSQL URL, parameters begin with ?, are joined by &, and are lower case"
+  end
   local shown = {}
   for key, value in query:gmatch("[?&](%a+)=([^&]*)") do
     if key == "host" or key == "port" or key == "dbname" or key == "user" then
@@ -88,6 +91,14 @@ local function on_postgres(url, name, lease)
   }
 end
 
+---Taken for a path, a mistyped URL would split a service's hosts, and put its password in the log.
+---@param state string
+---@return boolean
+local function is_connection_string(state)
+  local text = state:lower()
+  return (text:find("://") or text:find("password%s*=") or text:find("^%W*postgres%a*:")) ~= nil
+end
+
 ---@param choice evhost.store.Choice
 ---@return evhost.store.Location? location
 ---@return string? message
@@ -100,7 +111,7 @@ function locations.find(choice)
     return nil, ("the %s is empty"):format(name == "" and "name" or "place of the state")
   elseif scheme and (scheme:lower() == "postgres" or scheme:lower() == "postgresql") then
     return on_postgres(state --[[@as string]], name, configured.lease or DEFAULT_LEASE)
-  elseif state and (scheme or state:find("password=") or state:find("^postgres%a*:")) then
+  elseif state and is_connection_string(state) then
     return nil, "the state must be a path, 'memory', or a URL that begins with postgres://"
   end
   local namespace = name or choice.script and absolute(choice.script) or "-"

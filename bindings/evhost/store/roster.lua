@@ -30,7 +30,7 @@ function Roster.new()
   }, Roster)
 end
 
----Whether a host has come or gone since the last update.
+---Whether a host has come, gone or stopped scheduling since the last update.
 ---@param hosts evhost.store.Host[]
 ---@return boolean
 function Roster:differs(hosts)
@@ -39,7 +39,8 @@ function Roster:differs(hosts)
     known = known + 1
   end
   for _, host in ipairs(hosts) do
-    if not (host.alive and self.alive[host.id]) then
+    local before = self.alive[host.id]
+    if not (host.alive and before and before.awake_since == host.awake_since) then
       return true
     end
   end
@@ -64,7 +65,7 @@ end
 ---@param steady integer
 ---@param since? integer when this host first had a job to schedule
 ---@return boolean lost whether the others had struck this host off
----@return boolean vanished whether any host has gone
+---@return boolean vanished whether any host has gone, or stopped scheduling
 function Roster:update(batch, hosts, steady, since)
   local me, alive, stored = self.me, {}, nil
   for _, host in ipairs(hosts) do
@@ -91,8 +92,8 @@ function Roster:update(batch, hosts, steady, since)
   end
   alive[me.id] = me
   local vanished = false
-  for id in pairs(self.alive) do
-    vanished = vanished or not alive[id]
+  for id, host in pairs(self.alive) do
+    vanished = vanished or not alive[id] or host.awake_since and not alive[id].awake_since
   end
   self.alive = alive
   self:describe(batch)

@@ -20,7 +20,10 @@ local function identify(db)
   local id, version, objects = table.unpack(db:query([[
     SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
     FROM pragma_application_id, pragma_user_version]]))
-  if id == 0 and version == 0 and objects == 0 then
+  -- SQLite takes a file of one byte for an empty one.
+  if sqlite.size(db:path()) == 1 then
+    error("file is not a database", 0)
+  elseif id == 0 and version == 0 and objects == 0 then
     return true
   elseif id ~= APPLICATION_ID then
     error("it is another program's database", 0)

@@ -1,0 +1,132 @@
+-- What only a real process and a real clock can show.
+local faketime = require "spec.support.faketime"
+local host = require "spec.support.host"
+local processes = require "spec.support.processes"
+local shell = require "spec.support.shell"
+local states = require "spec.support.state"
+
+local function in_memory(plain)
+  return { plain = plain, env = { EVHOST_STATE = "memory" } }
+end
+
+for _, plain in ipairs { false, true } do
+  describe(plain and "a job under plain Lua" or "a job under evhost", function()
+    it("is stopped and closed if it spins past its timeout", function()
+      local script = [[
+        local job = ev.job { name = "job", every = "1000d", timeout = "50ms", run = function()
+          local _ <close> = setmetatable({}, { __close = function() print "closed" end })
+          while true do pcall(function() while true do end end) end
+        end }
+        print(job:trigger():join().status)
+        job:cancel()]]
+      assert.equal("closed\ntimeout\n", host.output(script, in_memory(plain)))
+    end)
+
+    it("ends its command's children at its timeout", function()
+      local script = [[
+        local job = ev.job { name = "job", every = "1000d", timeout = "300ms", retry = 100,
+          command = "sleep 1000 & echo pid $!; wait" }
+        job:trigger():join()]]
+      local child <close> = host.start(script, in_memory(plain))
+      processes.await_death(child:await("pid (%d+)"))
+      child:await("timed out after 0.3s")
+    end)
+
+    it("keeps the loop alive until it has no occurrence left, unless it is unreferenced", function()
+      local script = [[
+        ev.job { name = "idle", every = "1000d", run = error }:unref()
+        ev.job { name = "once", at = ev.time() + 0.05, run = error, retry = { times = 1, backoff = 0.01 },
+          on_failure = function(run) ev.sleep(0.01) print(run.attempt) end }
+        ev.run()]]
+      for _, place in ipairs { "memory", shell.folder() .. "/state.db" } do
+        assert.equal("2\n", host.output(script, { plain = plain, env = { EVHOST_STATE = place } }))
+      end
+    end)
+  end)
+end
+
+describe("the log", function()
+  it("has a run's start, lines and end under the job's name", function()
+    local script =
+      [[ev.job { name = "greet", cron = "@reboot", command = "printf 'a\\033[2Jb\\nc'" }]]
+    local log = host.run(script, in_memory()).stderr:gsub("%d+%-[%d:T+-]+ ", "")
+    assert.matches(
+      "^info %[greet%] started\ninfo %[greet%] a%S+2Jb\ninfo %[greet%] c\ninfo %[greet%] ok in",
+      log
+    )
+    assert.not_matches("\27", log)
+  end)
+end)
+
+describe("a step of the wall clock #slow", function()
+  local SCRIPT = [[
+    ev.on_job(function(record) print(record.job, record.status, record.count) end)
+    for _, how in ipairs { "last", "all", "none" } do
+      ev.job { name = how, every = "1000d", catch_up = how, run = nothing }
+    end
+    ready()
+    print "ready"]]
+
+  for _, place in ipairs { "memory", "SQLite" } do
+    local function new_state()
+      return place == "memory" and states.at("memory") or states.sqlite()
+    end
+
+    it("forwards is noticed while all is idle, with state in " .. place, function()
+      local state <close>, clock = new_state(), faketime.new("+0")
+      local child = state:start(SCRIPT, clock.options)
+      child:await("ready")
+      clock.set("+3000d")
+      child:await("last\tmissed\t2\n.*last\tok")
+      child:await("all\tok.*all\tok.*all\tok")
+      child:await("none\tmissed\t3")
+      assert.equal(7, select(2, child:stdout():gsub("\n", "")))
+    end)
+
+    it("backwards repeats no run, with state in " .. place, function()
+      local state <close>, clock = new_state(), faketime.new("+0")
+      local child = state:start(
+        [[
+        ev.job { name = "job", every = "50ms", run = function(run) print(math.floor(run.due * 20 + 0.5)) end }
+        local last = ev.time()
+        ev.every("10ms", function()
+          if ev.time() < last then print "stepped" end
+          last = ev.time()
+        end)]],
+        clock.options
+      )
+      child:await("%d\n.*%d\n.*%d\n")
+      clock.set("-1")
+      child:await("stepped\n.*%d\n.*%d\n.*%d\n")
+      local last = 0
+      for tick in child:stdout():gmatch("%d+") do
+        assert.is_true(tonumber(tick) > last)
+        last = tonumber(tick)
+      end
+    end)
+
+    it("far backwards warns, and schedules from now, with state in " .. place, function()
+      local state <close>, clock = new_state(), faketime.new("+0")
+      local child = state:start(
+        [[
+        local start = ev.time()
+        ev.job { name = "job", every = "50ms", run = function(run)
+          print(run.due < start and "behind" or "ahead")
+        end }]],
+        clock.options
+      )
+      child:await("ahead")
+      clock.set("-1d")
+      child:await("behind")
+      child:await("warn the clock was set back")
+    end)
+  end
+
+  it("far backwards is noticed after a restart too", function()
+    local state <close> = states.sqlite()
+    local script =
+      [[ev.job { name = "job", every = "50ms", run = function() ev.exit(0) end } ev.sleep(100)]]
+    state:start(script, faketime.new("+1d").options):wait()
+    assert.matches("warn the clock was set back.*started", state:start(script):wait().stderr)
+  end)
+end)
