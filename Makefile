@@ -1,5 +1,5 @@
-# Targets: all, install, uninstall, rock, demo, test, spec, sanitize, test-current, test-install,
-# lint, format, fuzz, bench, clean. Each is described where it is defined, here or under mk/.
+# Targets: all, install, uninstall, rock, demo, test, spec, sanitize, random, soak, test-current,
+# test-install, lint, format, fuzz, bench, clean. Each is described where it is defined.
 BUILD ?= build
 
 all:

@@ -36,6 +36,16 @@ test:
 sanitize:
 	+@$(SUBMAKE) check SANITIZE=1 BUILD=build-sanitize CFLAGS='-O1 -g'
 
+# The long forms of two specs: many more random programs, sanitized, and a soak.
+RANDOM_PROGRAMS ?= 300
+random:
+	+@RANDOM_PROGRAMS=$(RANDOM_PROGRAMS) $(SUBMAKE) spec SPEC=spec/random_spec.lua SANITIZE=1 \
+	  BUILD=build-sanitize CFLAGS='-O1 -g'
+
+SOAK_SECONDS ?= 600
+soak:
+	+@SOAK_SECONDS=$(SOAK_SECONDS) $(SUBMAKE) spec SPEC=spec/soak_spec.lua
+
 # The suite on the newest libuv and Lua 5.4 of conda-forge. busted still comes from the system.
 CURRENT = $(TOOLS)/current
 test-current:
@@ -46,4 +56,4 @@ test-current:
 	  $(SUBMAKE) check BUILD=build-current LUA_PACKAGE=lua LUA="$(CURRENT)/bin/lua" \
 	  LDFLAGS="-Wl,-rpath,$(CURRENT)/lib"
 
-.PHONY: testable spec check test sanitize test-current
+.PHONY: testable spec check test sanitize random soak test-current

@@ -182,6 +182,23 @@ end)
 
 describe("closing a stream #loop", function()
   it(
+    "gives up on a reply that its peer does not read for a minute",
+    virtual(function()
+      local client, server = ev.socketpair()
+      local fd = server:getfd()
+      ev.timeout(1, server.write, server, ("x"):rep(1 << 22))
+      client:write("one\ntwo\n")
+      server:write(server:read())
+      server:close()
+      ev.sleep(59)
+      assert.is_false(ev.wait(fd, "w", 0))
+      ev.sleep(2)
+      assert.matches("is closed", raised(ev.wait, fd, "r", 0))
+      client:close()
+    end)
+  )
+
+  it(
     "ends the waits on it, and makes later use an error",
     virtual(function()
       local stream, _ = ev.socketpair()

@@ -22,6 +22,7 @@ typedef struct {
   Buffer output;   // small writes that were accepted, to be sent together
   Link corked;     // in loop->corked
   Anchor flushing; // keeps the stream and the loop alive while there is output
+  Deadline linger; // for a closed stream to send more of it
   int write_error; // met while sending `output`, for the next write to report
 } Stream;
 

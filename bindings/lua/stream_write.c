@@ -18,8 +18,18 @@ enum { AT_STREAM = 1, AT_TEXT };
 
 static _Thread_local Loop *corking_loop;
 
+// A peer that never reads must not keep a closed stream's fd, and the loop, for ever.
+static const Nanos LINGER = 60 * SECOND;
+
+static void give_up_flushing(Loop *loop, Deadline *linger) {
+  Stream *stream = CONTAINER(linger, Stream, linger);
+  buffer_free(&stream->output);
+  stream_flush(loop, stream);
+}
+
 static void stop_flushing(Loop *loop, Stream *stream) {
   if (!stream->flushing) return;
+  deadline_stop(&stream->linger);
   anchor_drop(&loop->anchors, &stream->flushing);
   loop->references--;
   loop->event_sources--;
@@ -32,6 +42,7 @@ void stream_flush(Loop *loop, Stream *stream) {
     ssize_t sent = endpoint_write(&stream->endpoint, buffer_front(output), buffer_length(output));
     if (sent == -EAGAIN) {
       fd_want(&stream->writing, FD_WRITE);
+      if (stream->is_closed) deadline_start(loop, &stream->linger, LINGER, give_up_flushing);
       return;
     }
     if (sent < 0) stream->write_error = (int)-sent;
