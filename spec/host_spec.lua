@@ -203,7 +203,7 @@ describe("running out", function()
       ev.sleep(0.001)]]
     for limit = 8, 24 do
       local result = shell.run { "prlimit", "--nofile=" .. limit, host.path, host.script(code) }
-      local is_refused = result.code == 1 and result.stderr:find("too many open files")
+      local is_refused = result.code == 1 and result.stderr:lower():find("too many open files")
       assert.is_truthy(is_refused or result.stdout == "EMFILE\n", limit .. ": " .. result.stderr)
     end
   end)
