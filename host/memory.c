@@ -7,6 +7,7 @@
 
 // Replacing the allocator of a finished state keeps lauxlib's panic and warning functions. It is
 // safe because mimalloc also stands in for malloc, which made the blocks that exist by then.
+// Huge pages are left off: in a virtual machine, clearing fresh ones costs more than they save.
 static void *allocate(void *heap, void *block, size_t old_size, size_t size) {
   (void)old_size;
   if (!block) return size ? mi_heap_malloc(heap, size) : NULL;

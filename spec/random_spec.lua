@@ -7,7 +7,13 @@ local PROGRAMS = tonumber(os.getenv("RANDOM_PROGRAMS")) or 3
 local function run(command, seed, options)
   options.env = options.env or {}
   options.env.EVHOST_STATE = "memory"
-  table.move({ "spec/random/program.lua", seed, 10000, shell.folder() }, 1, 4, #command + 1, command)
+  table.move(
+    { "spec/random/program.lua", seed, 10000, shell.folder() },
+    1,
+    4,
+    #command + 1,
+    command
+  )
   local result = shell.run(command, options)
   return result, ("exit status %d\n%s"):format(result.code, result.stderr:sub(-3000))
 end

@@ -9,7 +9,8 @@ describe("a host that is kept busy #slow", function()
 
   setup(function()
     local state = shell.folder() .. "/state.db"
-    local result = shell.run { host.path, "--state", state, "spec/support/soak.lua", SECONDS, state }
+    local result =
+      shell.run { host.path, "--state", state, "spec/support/soak.lua", SECONDS, state }
     assert.equal(0, result.code, result.stderr:sub(-3000))
     for line in result.stdout:gmatch("[^\n]+") do
       samples[#samples + 1] = json.decode(line)

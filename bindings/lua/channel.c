@@ -87,8 +87,7 @@ static bool take_from_sender(lua_State *L, Loop *loop, Channel *channel) {
 }
 
 // Pushes the next value of the channel at `index`, or nil if it has ended. False if there is none.
-static bool take(lua_State *L, Loop *loop, int index) {
-  Channel *channel = lua_touserdata(L, index);
+static inline bool take(lua_State *L, Loop *loop, Channel *channel, int index) {
   if (channel->length > 0) {
     ring_take(L, channel, index);
     if (take_from_sender(L, loop, channel)) ring_add(L, channel, index);
@@ -97,6 +96,13 @@ static bool take(lua_State *L, Loop *loop, int index) {
   if (take_from_sender(L, loop, channel)) return true;
   if (channel->is_closed) lua_pushnil(L);
   return channel->is_closed;
+}
+
+// An open channel has not been finalized, and so will be before it is freed.
+static inline Channel *check_channel(lua_State *L, Loop *loop, int index) {
+  Channel *channel = handle_check(L, loop, index, KIND_CHANNEL);
+  if (!channel->is_closed) handle_remember(loop, &channel->handle);
+  return channel;
 }
 
 static int send_step(lua_State *L, Loop *loop, Fiber *fiber) {
@@ -119,20 +125,20 @@ static int send_step(lua_State *L, Loop *loop, Fiber *fiber) {
 
 static int l_send(lua_State *L) {
   Loop *loop = loop_of(L);
-  handle_check(L, loop, AT_CHANNEL, KIND_CHANNEL);
+  check_channel(L, loop, AT_CHANNEL);
   luaL_argcheck(L, !lua_isnoneornil(L, AT_VALUE), AT_VALUE, "value must not be nil");
   return wait_perform(L, loop, send_step);
 }
 
 static int recv_step(lua_State *L, Loop *loop, Fiber *fiber) {
-  if (take(L, loop, AT_CHANNEL)) return 1;
   Channel *channel = lua_touserdata(L, AT_CHANNEL);
+  if (take(L, loop, channel, AT_CHANNEL)) return 1;
   return wait_in_line(L, fiber, WAIT_FOR_TASK, &channel->receivers, wait_return_top);
 }
 
 static int l_recv(lua_State *L) {
   Loop *loop = loop_of(L);
-  handle_check(L, loop, AT_CHANNEL, KIND_CHANNEL);
+  check_channel(L, loop, AT_CHANNEL);
   return wait_perform(L, loop, recv_step);
 }
 
@@ -151,6 +157,7 @@ static int l_close(lua_State *L) {
 // Waiters are left only if a script closed their coroutines, or as Lua closes.
 static int l_gc(lua_State *L) {
   Channel *channel = lua_touserdata(L, AT_CHANNEL);
+  handle_forget(loop_of(L), &channel->handle);
   channel->is_closed = true;
   wait_forget_all(&channel->receivers);
   wait_forget_all(&channel->senders);
@@ -183,7 +190,7 @@ static void release_select(Loop *loop, Fiber *fiber) {
 static int select_step(lua_State *L, Loop *loop, Fiber *fiber) {
   int count = lua_gettop(L);
   for (int i = 1; i <= count; i++)
-    if (take(L, loop, i)) return push_selected(L, i);
+    if (take(L, loop, lua_touserdata(L, i), i)) return push_selected(L, i);
   if (!wait_park(L, fiber, WAIT_FOR_TASK, selected)) return WAITING;
   Waiter *waiters = calloc((size_t)count + 1, sizeof *waiters);
   if (!waiters) {
@@ -202,7 +209,7 @@ static int select_step(lua_State *L, Loop *loop, Fiber *fiber) {
 static int l_select(lua_State *L) {
   Loop *loop = loop_of(L);
   for (int i = 1; i == 1 || i <= lua_gettop(L); i++)
-    handle_check(L, loop, i, KIND_CHANNEL);
+    check_channel(L, loop, i);
   return wait_perform(L, loop, select_step);
 }
 

@@ -45,6 +45,7 @@ void handle_start_unowned(lua_State *L, Loop *loop, Handle *handle, int index) {
     return;
   }
   handle->anchor = anchor;
+  handle_remember(loop, handle);
   count(loop, handle, 1);
 }
 
@@ -57,6 +58,7 @@ void handle_stop(Loop *loop, Handle *handle) {
   if (!handle_is_active(handle)) return;
   count(loop, handle, (size_t)-1);
   if (handle->owner) group_disown(loop, handle);
+  handle_forget(loop, handle);
   anchor_drop(&loop->anchors, &handle->anchor);
 }
 
@@ -64,10 +66,11 @@ void handle_cancel(Loop *loop, Handle *handle) {
   if (handle_is_active(handle)) loop->classes[handle->kind]->cancel(loop, handle);
 }
 
-static Handle *to_handle(lua_State *L, const Loop *loop, int index) {
+static Handle *to_handle(lua_State *L, Loop *loop, int index) {
+  Handle *handle = lua_touserdata(L, index);
+  if (!handle || *handle_known_slot(loop, handle) == handle) return handle;
   if (lua_type(L, index) != LUA_TUSERDATA || lua_rawlen(L, index) < sizeof(Handle)) return NULL;
-  Kind kind = ((Handle *)lua_touserdata(L, index))->kind;
-  return kind < KIND_COUNT ? handle_test(L, loop, index, kind) : NULL;
+  return handle->kind < KIND_COUNT ? handle_test(L, loop, index, handle->kind) : NULL;
 }
 
 Handle *handle_at(Loop *loop, Anchor anchor) {
@@ -86,7 +89,7 @@ Handle *handle_next(Loop *loop, Anchor *at) {
   return NULL;
 }
 
-static Handle *check_any(lua_State *L, const Loop *loop) {
+static Handle *check_any(lua_State *L, Loop *loop) {
   Handle *handle = to_handle(L, loop, 1);
   if (!handle || !loop->classes[handle->kind]->cancel) luaL_typeerror(L, 1, "handle");
   return handle;

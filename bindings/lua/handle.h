@@ -32,16 +32,32 @@ Handle *handle_new(lua_State *L, Loop *loop, Kind kind, size_t size, int value_c
 // The same, holding the function at `index` and all that follows it, for handle_call.
 Handle *handle_new_callback(lua_State *L, Loop *loop, Kind kind, size_t size, int index);
 
+// Looking at a metatable takes three calls of Lua's API, so the loop remembers some addresses that
+// are known to be handles. One must be forgotten before its object can be freed.
+static inline Handle **handle_known_slot(Loop *loop, const void *address) {
+  return &loop->known[(uintptr_t)address / 64 % KNOWN_HANDLES];
+}
+
+static inline void handle_remember(Loop *loop, Handle *handle) {
+  *handle_known_slot(loop, handle) = handle;
+}
+
+static inline void handle_forget(Loop *loop, const Handle *handle) {
+  *handle_known_slot(loop, handle) = NULL;
+}
+
 // NULL if the value is not of that kind.
-static inline void *handle_test(lua_State *L, const Loop *loop, int index, Kind kind) {
-  void *handle = lua_touserdata(L, index);
-  if (!handle || !lua_getmetatable(L, index)) return NULL;
+static inline void *handle_test(lua_State *L, Loop *loop, int index, Kind kind) {
+  Handle *handle = lua_touserdata(L, index);
+  if (!handle) return NULL;
+  if (*handle_known_slot(loop, handle) == handle) return handle->kind == kind ? handle : NULL;
+  if (!lua_getmetatable(L, index)) return NULL;
   const void *metatable = lua_topointer(L, -1);
   lua_pop(L, 1);
   return metatable == loop->metatables[kind] ? handle : NULL;
 }
 
-static inline void *handle_check(lua_State *L, const Loop *loop, int index, Kind kind) {
+static inline void *handle_check(lua_State *L, Loop *loop, int index, Kind kind) {
   void *handle = handle_test(L, loop, index, kind);
   if (!handle) luaL_typeerror(L, index, loop->classes[kind]->name);
   return handle;

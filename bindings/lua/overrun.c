@@ -18,6 +18,7 @@ static void warn(lua_State *L, Nanos held) {
   lua_Debug place = {.currentline = -1};
   for (int level = 0; place.currentline < 0 && lua_getstack(L, level, &place); level++)
     lua_getinfo(L, "Sl", &place);
+  if (place.currentline < 0) return; // many short steps, and no one place to blame
   char message[LUA_IDSIZE + 128];
   (void)snprintf(message, sizeof message,
                  "%s:%d: this code has held the loop for %.1f s; nothing else runs until it waits",

@@ -52,7 +52,8 @@ void prefetch_upcoming(Loop *loop) {
       continue;
     }
     Deadline *deadline = CONTAINER(node, Deadline, node);
-    if (deadline->expire == wait_on_timer) fibers[fiber_count++] = CONTAINER(deadline, Fiber, timer);
+    if (deadline->expire == wait_on_timer)
+      fibers[fiber_count++] = CONTAINER(deadline, Fiber, timer);
   }
   prefetch_fibers(fibers, fiber_count);
   prefetch_handles(loop, handles, handle_count);

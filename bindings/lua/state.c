@@ -1,6 +1,7 @@
 // Creates the loop's state, and takes it down when Lua closes.
 #include "lua/state.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -48,6 +49,7 @@ static int close_loop(lua_State *L) {
   Loop *loop = lua_touserdata(L, 1);
   if (loop->is_closed) return 0;
   loop->is_closed = true;
+  sole_loop = NULL;
   alarm_close(&loop->overrun.alarm);
   if (loop->has_signals) signals_close();
   streams_uncork(loop);
@@ -128,6 +130,15 @@ static int init_uv_side(Loop *loop) {
   return 0;
 }
 
+static void count_loop(Loop *loop) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static bool has_had_one;
+  pthread_mutex_lock(&lock);
+  sole_loop = has_had_one ? NULL : loop;
+  has_had_one = true;
+  pthread_mutex_unlock(&lock);
+}
+
 Loop *loop_open(lua_State *L) {
   Loop *loop = loop_find(L);
   if (loop) return loop;
@@ -145,5 +156,6 @@ Loop *loop_open(lua_State *L) {
   int error = init_uv_side(loop);
   if (error) luaL_error(L, "cannot start the event loop: %s", uv_strerror(error));
   lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  count_loop(loop);
   return loop;
 }

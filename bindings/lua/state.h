@@ -3,6 +3,7 @@
 
 #include <lauxlib.h>
 #include <lua.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <uv.h>
 
@@ -108,6 +109,8 @@ enum {
   SLOT_COUNT = SLOT_METATABLES + KIND_COUNT - 1
 };
 
+enum { KNOWN_HANDLES = 64 };
+
 // The run queue has had its millisecond, and waits for a poll and then for that turn to end.
 typedef enum { BACKLOG_NONE, BACKLOG_LAST_BATCH, BACKLOG_AWAITS_POLL, BACKLOG_POLLED } Backlog;
 typedef enum { RUN_NONE, RUN_DEFAULT, RUN_ONCE, RUN_NOWAIT } RunMode;
@@ -152,6 +155,7 @@ struct Loop {
   size_t active_counts[KIND_COUNT];
   const HandleClass *classes[KIND_COUNT];
   const void *metatables[KIND_COUNT];
+  Handle *known[KNOWN_HANDLES]; // see handle_test
 
   RunMode run_mode;
   bool has_polled, has_dispatched, is_stop_pending, is_run_disabled;
@@ -186,9 +190,15 @@ struct Loop {
   uv_loop_t uv;
 };
 
+// The open loop of a process that has only ever had one, or NULL. It saves each call a look at its
+// upvalue. A separately loaded module has a copy of its own, which stays NULL.
+__attribute__((weak)) Loop *_Atomic sole_loop;
+
 // For a function registered with `loop_set_functions`.
 static inline Loop *loop_of(lua_State *L) {
-  Loop *loop = lua_touserdata(L, lua_upvalueindex(1));
+  Loop *loop = atomic_load_explicit(&sole_loop, memory_order_relaxed);
+  if (loop) return loop;
+  loop = lua_touserdata(L, lua_upvalueindex(1));
   if (loop->is_closed) luaL_error(L, "the event loop is closed");
   return loop;
 }

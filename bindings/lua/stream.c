@@ -48,6 +48,7 @@ int stream_open(Loop *loop, Stream *stream, int fd, StreamType type) {
 void stream_close(Loop *loop, Stream *stream) {
   if (stream->is_closed) return;
   stream->is_closed = true;
+  handle_forget(loop, &stream->handle);
   buffer_free(&stream->input);
   stream->scanned = 0;
   wait_wake_all(loop, &stream->readers);
@@ -63,6 +64,7 @@ Poller *stream_check_open(lua_State *L, const Stream *stream, int index) {
 Stream *stream_check(lua_State *L, Loop *loop) {
   Stream *stream = handle_check(L, loop, 1, KIND_STREAM);
   if (stream->is_closed) luaL_error(L, "the stream is closed");
+  handle_remember(loop, &stream->handle); // it is closed before it is freed
   return stream;
 }
 
