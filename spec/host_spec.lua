@@ -156,7 +156,9 @@ describe("shutdown #loop", function()
   it("runs no callback while Lua closes", function()
     local result = host.run(
       [[
-      keep = setmetatable({}, { __gc = function() ev.after(0, print, "late"); pcall(ev.sleep, 0) end })
+      keep = setmetatable({}, { __gc = function()
+        ev.after(0, print, "late"); pcall(ev.sleep, 0)
+      end })
       reader, writer = ev.pipe(); writer:write("x")
       ev.watch(reader, "r", print); ev.signal("HUP", print); ev.after(0, print); ev.defer(print)
       ev.spawn(print)]],

@@ -35,7 +35,8 @@ describe("durations", function()
   end)
 
   it("raise at the caller's line when unreadable", function()
-    for _, bad in ipairs { 0 / 0, "", "soon", "5x", "1h30", "1..2s", "ms", "1e3", "1s\0", {}, true } do
+    local values = { 0 / 0, "", "soon", "5x", "1h30", "1..2s", "ms", "1e3", "1s\0", {}, true }
+    for _, bad in ipairs(values) do
       local err = raised(function()
         ev.after(bad, print)
       end)

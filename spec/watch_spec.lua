@@ -125,7 +125,9 @@ describe("ev.watch #loop", function()
 
   it("never changes the flags of an inherited fd", function()
     local script = host.script [[
-      local function flags() return io.open("/proc/self/fdinfo/0"):read("a"):match("flags:%s*(%d+)") end
+      local function flags()
+        return io.open("/proc/self/fdinfo/0"):read("a"):match("flags:%s*(%d+)")
+      end
       local before = flags()
       ev.watch(0, "r", function() end):unref()
       print(ev.timeout(0.01, ev.stdin.read, ev.stdin, "a"))

@@ -14,8 +14,9 @@ static unsigned seed = 1;
 
 int famine_begin(void *L) {
   (void)L;
-  odds = strtoul(getenv("FAMINE"), NULL, 10);
-  is_on = true;
+  const char *setting = getenv("FAMINE");
+  odds = setting ? strtoul(setting, NULL, 10) : 0;
+  is_on = odds > 0;
   return 0;
 }
 
