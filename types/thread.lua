@@ -7,8 +7,8 @@ local thread = {}
 local Port = {}
 
 ---Never blocks.
----@param bytes string
-function Port:send(bytes) end
+---@param strings string[] the other side receives them joined
+function Port:send(strings) end
 
 ---@param timeout_ms integer
 ---@return string? bytes all that has been sent, perhaps ""; nil once the other side has closed
@@ -20,13 +20,14 @@ function Port:getfd() end
 ---On the creator's side, also waits a moment for the thread to end.
 function Port:close() end
 
----Runs `require(module)(port)` in a new thread.
+---Runs `require(module)(port, greeting)` in a new thread.
 ---@param module string
 ---@param path string its `package.path`
 ---@param cpath string its `package.cpath`
+---@param greeting string
 ---@return evhost.Port? port
 ---@return string? message
-function thread.start(module, path, cpath) end
+function thread.start(module, path, cpath, greeting) end
 
 ---A call as bytes. Packed calls can be concatenated.
 ---@param name string
@@ -39,6 +40,14 @@ function thread.pack(name, ...) end
 ---@param handlers table<string, function>
 ---@param first? any
 function thread.dispatch(bytes, handlers, first) end
+
+---Functions that store tables with these fields as bytes. `encode` adds `suffix`, and pads to a
+---multiple of `unit`. `decode` gives the offset after the fields, or nil if they are cut short.
+---@param integers string[]
+---@param strings string[]
+---@return fun(fields: table, suffix: string, unit: integer): string encode
+---@return fun(bytes: string, offset: integer, fields: table): integer? decode
+function thread.layout(integers, strings) end
 
 ---@return integer wall Unix microseconds
 ---@return integer steady monotonic microseconds

@@ -37,7 +37,7 @@ function Attempt:report(status, problem, state)
     self.progress:cancel()
   end
   -- stylua: ignore
-  engine.link:call("finish", run._job.name, self.serial, self.number, status, self.started,
+  engine.link:report("finish", run._job.name, self.serial, self.number, status, self.started,
     microtime(), problem or false, runs.output(run) or false, state)
 end
 
@@ -56,7 +56,7 @@ end
 local function store_progress(self)
   local run = self.run
   self.progress = false
-  self.engine.link:call("progress", run._job.name, self.serial, self.number, runs.output(run))
+  self.engine.link:report("progress", run._job.name, self.serial, self.number, runs.output(run))
 end
 
 ---@param self evhost.jobs.Attempt

@@ -122,7 +122,7 @@ local scratch = {}
 
 ---@param given evhost.JobOptions
 ---@param zone evhost.Zone
----@return string packed
+---@return evhost.store.Policy
 local function policy_of(given, zone)
   local policy, retry = scratch, given.retry or 0
   policy.backoff, policy.max_backoff = 1000000, 300000000
@@ -145,7 +145,7 @@ local function policy_of(given, zone)
   if policy.jitter == FOREVER then
     refuse("option 'jitter' must be finite")
   end
-  return policies.pack(policy)
+  return policies.get(policy)
 end
 
 ---@param command string|table

@@ -7,7 +7,6 @@ local history = require "evhost.store.history"
 local internal = require "evhost.internal"
 local journal = require "evhost.jobs.journal"
 local log = require "evhost.log"
-local policies = require "evhost.store.policy"
 local runs = require "evhost.jobs.run"
 local thread = require "evhost.thread"
 local timetables = require "evhost.store.timetable"
@@ -59,7 +58,7 @@ function Engine:declare(job, mode)
   local now, schedule = timetables.microseconds(ev.time()), job.timetable.schedule
   self.editions = self.editions + 1
   job.edition = self.editions
-  self.link:call("declare", job.name, schedule, job.policy, mode, job.edition, now)
+  self.link:call("declare", job.name, schedule, job.policy.packed, mode, job.edition, now)
 end
 
 ---A ticket for one answer.
@@ -116,7 +115,7 @@ function events.start(self, name, serial, due, number, manual, state)
   local attempt = Attempt.start(self, runs.new(job, seconds(due), number, manual, state), serial)
   if self.interrupting then
     attempt:stop(self.interrupting)
-  elseif policies.unpack(job.policy).overlap == "replace" then
+  elseif job.policy.overlap == "replace" then
     self.replaceable[serial .. " " .. name] = attempt
   end
 end
@@ -276,9 +275,11 @@ end
 ---@param patience number seconds
 ---@param condition fun(): boolean
 local function wait_until(patience, condition)
-  local deadline = ev.now() + patience
-  while not condition() and ev.now() < deadline do
-    ev.sleep(math.min(0.005, deadline - ev.now()))
+  local began = ev.now()
+  while not condition() and ev.now() < began + patience do
+    -- A worker that is being replaced may wait for hours, and should then be all but idle.
+    local pause = math.min(0.001 + (ev.now() - began) / 50, 0.25)
+    ev.sleep(math.min(pause, began + patience - ev.now()))
   end
 end
 
@@ -287,7 +288,7 @@ end
 function Engine:drain(grace)
   local link = self.link
   self.draining = true
-  if not link.location and #link.outbox == 0 then
+  if not link.location and not link:has_unsent() then
     return
   end
   link:call("drain")

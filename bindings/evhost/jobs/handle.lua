@@ -6,7 +6,7 @@ local timetables = require "evhost.store.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
 ---@field timetable evhost.store.Timetable
----@field policy string packed
+---@field policy evhost.store.Policy
 ---@field body function|table
 ---@field engine evhost.jobs.Engine
 ---@field edition integer the order of declaration; 0 if the state does not know of it
@@ -63,7 +63,7 @@ function Job:next(count, after)
   if after ~= nil and not (math.type(after) and after == after) then
     error("job:next: the time to start from must be a Unix time, got " .. tostring(after), 2)
   end
-  local offset = policies.offset(policies.unpack(self.policy), self.name)
+  local offset = policies.offset(self.policy, self.name)
   local times, due = {}, timetables.microseconds(after or ev.time()) - offset
   while #times < wanted and self.condition ~= "cancelled" do
     local following = self.timetable:next(due)

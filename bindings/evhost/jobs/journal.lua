@@ -36,7 +36,7 @@ end
 
 ---@param run evhost.jobs.Run
 function journal.started(run)
-  local late = ev.time() - run.due > 2 and run.attempt == 1
+  local late = ev.time() - run.due - run._job.policy.jitter / 1e6 > 2
   local detail = run.attempt > 1 and ", attempt " .. run.attempt
     or run.manual and " by hand"
     or late and " late, for " .. run:date()

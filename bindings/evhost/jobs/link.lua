@@ -6,9 +6,13 @@ local internal = require "evhost.internal"
 local thread = require "evhost.thread"
 
 local pack = thread.pack
+local DRAIN = pack("drain")
 
 -- Timers follow the monotonic clock. Where no thread watches the wall clock, they are cut short.
 local CLOCK_CHECK = 1
+
+-- A script that declares a crowd of jobs hands them over in steps, which bounds the memory.
+local CALLS_A_REQUEST = 1000
 
 ---@class evhost.jobs.Link
 ---@field needed integer reasons, counted by the engine, to keep the loop alive
@@ -23,19 +27,28 @@ Link.__index = Link
 ---@return evhost.jobs.Link
 function Link.new(locate, engine, events)
   local self = setmetatable({ locate = locate, engine = engine, outbox = {} }, Link)
-  self.needed, self.deferred = 0, 0
+  self.needed, self.deferred, self.reports, self.sent, self.queued = 0, 0, {}, 0, 0
   local function plan(_, answered, wake, condition)
     self.waiting = self.waiting and not answered
     self.wake, self.condition = wake and wake / 1e6, condition
+    -- The plan comes before its events, so the thread works on the next batch during this one.
+    if self.port and condition == "behind" and self.deferred == 0 and not self.waiting then
+      self:send(true)
+    end
   end
   self.events = setmetatable({ plan = plan }, { __index = events })
   return self
 end
 
+---@return boolean
+function Link:has_unsent()
+  return self.queued > self.sent or self.reports[1] ~= nil
+end
+
 ---Whether all that was sent has been committed and answered.
 ---@return boolean
 function Link:is_settled()
-  return self.closed or not (self.waiting or self.condition or #self.outbox > 0)
+  return self.closed or not (self.waiting or self.condition or self:has_unsent())
 end
 
 function Link:keep_alive()
@@ -69,32 +82,47 @@ end
 
 ---@param ... any the name of one of the ledger's calls, and its arguments
 function Link:call(...)
-  local outbox = self.outbox
   if not self.closed then
-    outbox[#outbox + 1] = pack(...)
+    self.queued = self.queued + 1
+    self.outbox[self.queued] = pack(...)
     if self.deferred == 0 and not self.waiting then
       self:proceed_soon()
     end
   end
 end
 
----@return string
-function Link:take_outbox()
-  if internal.is_exiting() then
-    table.insert(self.outbox, pack("drain"))
+---Like `call`, for news of an attempt, which is never held back: an old view would misjudge overlap.
+---@param ... any
+function Link:report(...)
+  local reports = self.reports
+  if not self.closed then
+    reports[#reports + 1] = pack(...)
+    if self.deferred == 0 and not self.waiting then
+      self:proceed_soon()
+    end
   end
-  local calls = table.concat(self.outbox)
-  self.outbox = {}
+end
+
+---@param most integer
+---@param last string a packed call to end with
+---@return string[]
+function Link:take_unsent(most, last)
+  local calls, outbox = self.reports, self.outbox
+  local upto = self.sent + math.min(most, self.queued - self.sent)
+  for i = self.sent + 1, upto do
+    calls[#calls + 1], outbox[i] = outbox[i], nil
+  end
+  self.reports, self.sent = {}, upto
+  if upto == self.queued and upto > 0 then
+    self.outbox, self.sent, self.queued = {}, 0, 0
+  end
+  calls[#calls + 1] = last
   return calls
 end
 
 ---@param events string
 function Link:deliver(events)
   thread.dispatch(events, self.events, self.engine)
-  -- The thread works on the next batch while the loop runs this one.
-  if self.port and self.condition == "behind" and self.deferred == 0 and not self.waiting then
-    self:send(true)
-  end
   self:proceed_soon()
 end
 
@@ -110,12 +138,13 @@ end
 
 ---@param leftovers boolean
 function Link:send(leftovers)
-  table.insert(self.outbox, pack("tick", leftovers))
+  local tick = pack("tick", leftovers)
+  local calls = self:take_unsent(CALLS_A_REQUEST, internal.is_exiting() and DRAIN .. tick or tick)
   self.waiting = true
   if self.port then
-    self.port:send(self:take_outbox())
+    self.port:send(calls)
   else
-    self:deliver(self.ledger:step(self:take_outbox()))
+    self:deliver(table.concat(self.ledger:step(table.concat(calls))))
   end
 end
 
@@ -144,7 +173,8 @@ function Link:open()
     self.ledger = require("evhost.store.ledger").new(location, service, loop_clock)
     return nil
   end
-  self.port, problem = thread.start("evhost.store.worker", package.path, package.cpath)
+  local greeting = pack("open", location, service)
+  self.port, problem = thread.start("evhost.store.worker", package.path, package.cpath, greeting)
   if not self.port then
     return problem
   end
@@ -158,9 +188,7 @@ function Link:open()
       self:hang_up()
     end,
   })
-  table.insert(self.outbox, pack("tick"))
-  self.waiting = true
-  self.port:send(pack("open", location, service, self:take_outbox()))
+  self:send(false)
   return nil
 end
 
@@ -177,7 +205,7 @@ function Link:proceed()
   local delay = self.wake and self.wake - ev.time() or math.huge
   if self.waiting then
     self.timer:cancel()
-  elseif #self.outbox > 0 or delay <= 0 or self.condition == "behind" then
+  elseif self:has_unsent() or delay <= 0 or self.condition == "behind" then
     self:send(false)
   elseif delay == math.huge then
     self.timer:cancel()
@@ -193,7 +221,7 @@ function Link:hang_up()
   local port = self.port
   self.closed, self.port = true, nil
   if port then
-    port:send(pack("drain") .. table.concat(self.outbox))
+    port:send(self:take_unsent(math.maxinteger, DRAIN))
     port:close()
   end
 end

@@ -229,7 +229,7 @@ function Ledger:settle(batch)
     self.warned = true
     self:emit("log", "warn", SET_BACK)
   end
-  table.insert(self.events, table.concat(batch.events))
+  table.move(batch.events, 1, #batch.events, #self.events + 1, self.events)
   for _, job in ipairs(batch.started) do
     job.held = job.held + 1
   end
@@ -424,7 +424,7 @@ end
 
 ---Takes the engine's calls, which may be none, and does what is due.
 ---@param bytes string
----@return string events
+---@return string[] events
 function Ledger:step(bytes)
   local wall, steady = self.clock()
   local drift, first = self.drift, self.agenda:first()
@@ -443,14 +443,11 @@ function Ledger:step(bytes)
   end
   local wake = self.agenda:first()
   if self.asked or #self.events > 0 or wake ~= first or math.abs(self.drift - drift) > 1000 then
-    if self.failing_since then
-      wall, steady = self.clock()
-      self:emit("plan", self.asked, wall + self.retry_at - steady, "failing")
-    else
-      self:emit("plan", self.asked, wake and wake - self.skew, self:is_behind() and "behind")
-    end
+    local condition = self.failing_since and "failing" or self:is_behind() and "behind"
+    wake = self.failing_since and wall + self.retry_at - steady or wake and wake - self.skew
+    table.insert(self.events, 1, pack("plan", self.asked, wake, condition))
   end
-  local events = table.concat(self.events)
+  local events = self.events
   self.events, self.asked, self.horizon = {}, false, nil
   return events
 end

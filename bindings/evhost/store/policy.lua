@@ -14,31 +14,32 @@ local policies = {}
 ---@field max_late integer
 ---@field jitter integer
 ---@field keep integer
+---@field packed string
 
-local LAYOUT = "s4s1s1jjjjjj"
-
----@param p evhost.store.Policy
----@return string
-function policies.pack(p)
-  -- stylua: ignore
-  return string.pack(LAYOUT, p.zone, p.overlap, p.catch_up, p.retries, p.backoff, p.max_backoff,
-    p.max_late, p.jitter, p.keep)
-end
+local encode, decode = require("evhost.thread").layout(
+  { "retries", "backoff", "max_backoff", "max_late", "jitter", "keep" },
+  { "zone", "overlap", "catch_up" }
+)
 
 local known = setmetatable({}, { __mode = "v" })
 
 ---@param packed string
 ---@return evhost.store.Policy
 function policies.unpack(packed)
-  local p = known[packed]
-  if not p then
-    p = {}
-    -- stylua: ignore
-    p.zone, p.overlap, p.catch_up, p.retries, p.backoff, p.max_backoff, p.max_late, p.jitter,
-      p.keep = string.unpack(LAYOUT, packed)
-    known[packed] = p
+  local policy = known[packed]
+  if not policy then
+    policy = { packed = packed }
+    decode(packed, 0, policy)
+    known[packed] = policy
   end
-  return p
+  return policy
+end
+
+---The one policy that has these fields.
+---@param fields table
+---@return evhost.store.Policy
+function policies.get(fields)
+  return policies.unpack(encode(fields, "", 1))
 end
 
 ---How long after its occurrences a job starts.

@@ -1,5 +1,7 @@
 -- What is stored of a job, packed into one value so that a claim is one read and one write.
 -- Times are Unix microseconds. The layout is part of the schema: changing it needs a new version.
+local layout = require("evhost.thread").layout
+
 local rows = {}
 
 local pack, unpack = string.pack, string.unpack
@@ -34,75 +36,78 @@ local pack, unpack = string.pack, string.unpack
 ---@field recent string one letter for each of the latest records
 ---@field state string `run.state` as JSON
 ---@field memo string integers: occurrences recorded ahead of the clock, or services booted
+---@field entries integer how many are stored after it
 ---@field open evhost.store.Entry[]
+---@field spare? evhost.store.Entry
 
-local HEAD = "<s4s4i8i8i8i8i8i8i8i8i8i8s1s1s4s4I4"
-local ENTRY = "<i8s1i8i8i8i8i8i8s1s4"
+-- stylua: ignore
+local encode_head, decode_head = layout(
+  { "offset", "host", "declared", "cursor", "paused", "first", "last", "updated", "last_run",
+    "serial", "entries" },
+  { "schedule", "zone", "previous", "recent", "state", "memo" }
+)
+local encode_entry, decode_entry = layout(
+  { "serial", "host", "ticket", "due", "attempt", "since", "ready" },
+  { "phase", "mark", "output" }
+)
+
+-- A row that keeps its size from claim to result is overwritten in place.
+local PADDED_TO = 176
 
 ---The cursor of a job that no host has scheduled yet.
 rows.UNSCHEDULED = math.mininteger
 
-rows.NEW = pack(HEAD, "", "", 0, 0, 0, rows.UNSCHEDULED, 0, 1, 0, 0, 0, 0, "", "", "", "", 0)
+-- stylua: ignore
+rows.NEW = encode_head({
+  offset = 0, host = 0, declared = 0, cursor = rows.UNSCHEDULED, paused = 0, first = 1, last = 0,
+  updated = math.mininteger, last_run = 0, serial = 0, entries = 0,
+  schedule = "", zone = "", previous = "", recent = "", state = "", memo = "",
+}, "", PADDED_TO)
 
----@param data string
----@param row? table reused for the result
----@return evhost.store.Row
-function rows.decode(data, row)
-  row = row or {}
-  local count, at
-  -- stylua: ignore
-  row.schedule, row.zone, row.offset, row.host, row.declared, row.cursor, row.paused, row.first,
-    row.last, row.updated, row.last_run, row.serial, row.previous, row.recent, row.state, row.memo,
-    count, at = unpack(HEAD, data)
-  local open = {}
-  for i = 1, count do
-    local serial, phase, host, ticket, due, attempt, since, ready, mark, output
-    serial, phase, host, ticket, due, attempt, since, ready, mark, output, at =
-      unpack(ENTRY, data, at)
-    open[i] = {
-      serial = serial,
-      phase = phase,
-      host = host,
-      ticket = ticket,
-      due = due,
-      attempt = attempt,
-      since = since,
-      ready = ready,
-      mark = mark,
-      output = output,
-    }
-  end
-  row.open = open
-  return row
+---Adds an entry with any contents. A row that is reused keeps the table of its first.
+---@param row evhost.store.Row
+---@return evhost.store.Entry
+local function extend(row)
+  local open = row.open
+  local entry = not open[1] and row.spare or {}
+  open[#open + 1], row.spare = entry, row.spare or entry
+  return entry
 end
 
-local parts = {}
+---@param data string
+---@param row? table an earlier result, whose tables are reused
+---@return evhost.store.Row
+function rows.decode(data, row)
+  row = row or { open = {} }
+  local open, at = row.open, decode_head(data, 0, row)
+  for i = #open, 1, -1 do
+    open[i] = nil
+  end
+  while at and #open < row.entries do
+    at = decode_entry(data, at, extend(row))
+  end
+  return at and row or error("the entry of a job is malformed", 0)
+end
 
 ---@param row evhost.store.Row
 ---@return string data
 ---@return integer open how many entries it has
 function rows.encode(row)
-  local open, count = row.open, 0
+  local open, count, first, others = row.open, 0, "", nil
   for i = 1, #open do
-    local e = open[i]
-    if e.phase ~= "gone" then
+    if open[i].phase ~= "gone" then
       count = count + 1
-      -- stylua: ignore
-      parts[count] = pack(ENTRY, e.serial, e.phase, e.host, e.ticket, e.due, e.attempt, e.since,
-        e.ready, e.mark, e.output)
+      local entry = encode_entry(open[i], "", 1)
+      if count == 1 then
+        first = entry
+      else
+        others = others or { first }
+        others[count] = entry
+      end
     end
   end
-  -- stylua: ignore
-  local data = pack(HEAD, row.schedule, row.zone, row.offset, row.host, row.declared, row.cursor,
-    row.paused, row.first, row.last, row.updated, row.last_run, row.serial, row.previous,
-    row.recent, row.state, row.memo, count)
-  if count == 1 then
-    data = data .. parts[1]
-  elseif count > 1 then
-    data = data .. table.concat(parts, "", 1, count)
-    parts = {}
-  end
-  return data, count
+  row.entries = count
+  return encode_head(row, others and table.concat(others) or first, PADDED_TO), count
 end
 
 ---@param row evhost.store.Row
@@ -113,20 +118,10 @@ end
 ---@param now integer
 ---@return evhost.store.Entry
 function rows.add_entry(row, phase, host, ticket, due, now)
-  row.serial = row.serial + 1
-  local entry = {
-    serial = row.serial,
-    phase = phase,
-    host = host,
-    ticket = ticket,
-    due = due,
-    attempt = 0,
-    since = now,
-    ready = 0,
-    mark = "",
-    output = "",
-  }
-  row.open[#row.open + 1] = entry
+  local entry, serial = extend(row), row.serial + 1
+  row.serial, entry.serial, entry.phase, entry.host = serial, serial, phase, host
+  entry.ticket, entry.due, entry.attempt, entry.since = ticket, due, 0, now
+  entry.ready, entry.mark, entry.output = 0, "", ""
   return entry
 end
 

@@ -129,7 +129,16 @@ function Sqlite:find(names)
 end
 
 function Sqlite:load(ids)
-  return self.connection:each("SELECT id, data FROM evhost_jobs WHERE id = ?1", ids)
+  -- Jobs that are due together were mostly declared together, and so one scan finds many.
+  local ranges, size = {}, 0
+  for i = 1, #ids do
+    local id = ids[i]
+    if ranges[size] ~= id - 1 then
+      ranges[size + 1], size = id, size + 2
+    end
+    ranges[size] = id
+  end
+  return self.connection:each("SELECT id, data FROM evhost_jobs WHERE id BETWEEN ? AND ?", ranges)
 end
 
 function Sqlite:new_ids(count)

@@ -1,28 +1,24 @@
--- The store's thread: a ledger behind a port. The first call that it gets says what to open.
+-- The store's thread: a ledger behind a port.
 local Ledger = require "evhost.store.ledger"
 local thread = require "evhost.thread"
 
 ---@param port evhost.Port
-return function(port)
-  collectgarbage("incremental", 150)
-  local opening = ""
-  while opening == "" do
-    opening = port:receive(1000) or nil
-  end
-  if not opening then
-    return
-  end
+---@param greeting string the packed call that says what to open
+return function(port, greeting)
+  -- The jobs are many and old, and what a transaction makes dies young.
+  collectgarbage("generational", 20, 300)
   local ledger
-  local function open(_, location, service, calls)
+  local function open(_, location, service)
     ledger = Ledger.new(location, service, thread.clock)
-    port:send(ledger:step(calls))
   end
-  thread.dispatch(opening, { open = open })
-  while true do
-    local calls = port:receive(ledger:heartbeat() // 1000 + 1)
-    if not calls then
-      return ledger:close()
-    end
-    port:send(ledger:step(calls))
+  thread.dispatch(greeting, { open = open })
+  local calls = ""
+  while calls == "" do
+    calls = port:receive(1000)
   end
+  while calls do
+    port:send(ledger:step(calls))
+    calls = port:receive(ledger:heartbeat() // 1000 + 1)
+  end
+  ledger:close()
 end

@@ -177,6 +177,8 @@ __attribute__((visibility("default"))) int luaopen_evhost_sqlite(lua_State *L) {
                                        {"size", files_size},
                                        {"locks", files_open_locks},
                                        {NULL, NULL}};
+  // Spares each allocation a lock. It is refused, harmlessly, if SQLite is in use already.
+  sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   luaL_newmetatable(L, CONNECTION);
   luaL_setfuncs(L, methods, 0);
   lua_pushvalue(L, -1);

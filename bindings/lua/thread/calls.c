@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "varint.h"
+
 enum tag { TAG_NIL, TAG_FALSE, TAG_TRUE, TAG_INTEGER, TAG_FLOAT, TAG_STRING, TAG_TABLE, TAG_END };
 enum { MAX_DEPTH = 16, SMALL_CALL = 512 };
 
@@ -27,6 +29,11 @@ static void put_tag(struct writer *writer, enum tag tag) {
   put(writer, &byte, 1);
 }
 
+static void put_integer(struct writer *writer, enum tag tag, lua_Integer integer) {
+  char bytes[1 + MAX_VARINT] = {(char)tag};
+  put(writer, bytes, varint_put(bytes + 1, integer) - bytes);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
 static void put_value(lua_State *L, struct writer *writer, int index, int depth) {
   switch (lua_type(L, index)) {
@@ -38,9 +45,7 @@ static void put_value(lua_State *L, struct writer *writer, int index, int depth)
     return;
   case LUA_TNUMBER:
     if (lua_isinteger(L, index)) {
-      lua_Integer integer = lua_tointeger(L, index);
-      put_tag(writer, TAG_INTEGER);
-      put(writer, &integer, sizeof integer);
+      put_integer(writer, TAG_INTEGER, lua_tointeger(L, index));
     } else {
       lua_Number number = lua_tonumber(L, index);
       put_tag(writer, TAG_FLOAT);
@@ -50,8 +55,7 @@ static void put_value(lua_State *L, struct writer *writer, int index, int depth)
   case LUA_TSTRING: {
     size_t size;
     const char *text = lua_tolstring(L, index, &size);
-    put_tag(writer, TAG_STRING);
-    put(writer, &size, sizeof size);
+    put_integer(writer, TAG_STRING, (lua_Integer)size);
     put(writer, text, size);
     return;
   }
@@ -96,6 +100,13 @@ static const char *take(lua_State *L, struct reader *reader, size_t size) {
   return reader->next - size;
 }
 
+static lua_Integer take_integer(lua_State *L, struct reader *reader) {
+  lua_Integer integer = 0;
+  const char *next = varint_take(reader->next, reader->end, &integer);
+  take(L, reader, next ? (size_t)(next - reader->next) : SIZE_MAX);
+  return integer;
+}
+
 // Pushes the next value, or returns 0 at the end of a call or table.
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
 static int push_value(lua_State *L, struct reader *reader, int depth) {
@@ -109,12 +120,9 @@ static int push_value(lua_State *L, struct reader *reader, int depth) {
   case TAG_TRUE:
     lua_pushboolean(L, tag == TAG_TRUE);
     return 1;
-  case TAG_INTEGER: {
-    lua_Integer integer;
-    memcpy(&integer, take(L, reader, sizeof integer), sizeof integer);
-    lua_pushinteger(L, integer);
+  case TAG_INTEGER:
+    lua_pushinteger(L, take_integer(L, reader));
     return 1;
-  }
   case TAG_FLOAT: {
     lua_Number number;
     memcpy(&number, take(L, reader, sizeof number), sizeof number);
@@ -122,8 +130,7 @@ static int push_value(lua_State *L, struct reader *reader, int depth) {
     return 1;
   }
   case TAG_STRING: {
-    size_t size;
-    memcpy(&size, take(L, reader, sizeof size), sizeof size);
+    size_t size = take_integer(L, reader);
     lua_pushlstring(L, take(L, reader, size), size);
     return 1;
   }

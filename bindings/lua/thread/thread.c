@@ -2,6 +2,7 @@
 // Sending never blocks: bytes pile up in the receiver's inbox, and a socket pair carries only
 // the wake-up and, by closing, the news that one side has gone.
 #include "calls.h"
+#include "layout.h"
 
 #include <errno.h>
 #include <lauxlib.h>
@@ -19,7 +20,7 @@
 #include <unistd.h>
 
 #define PORT "evhost.thread.port"
-enum { CLOSE_PATIENCE_MS = 1500 };
+enum { CLOSE_PATIENCE_MS = 1500, START_ARGUMENTS = 4 };
 
 struct inbox {
   char *bytes;
@@ -54,19 +55,31 @@ static struct port *check_port(lua_State *L) {
   return port;
 }
 
+// The size of the strings in the list at index 2. They are also copied, if there is a `target`.
+static size_t gather(lua_State *L, char *target) {
+  size_t total = 0;
+  for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TSTRING; i++) {
+    size_t size;
+    const char *bytes = lua_tolstring(L, -1, &size);
+    if (target) memcpy(target + total, bytes, size);
+    total += size;
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  return total;
+}
+
+// port:send(strings): the peer receives them joined, and all at once.
 static int port_send(lua_State *L) {
   struct port *port = check_port(L);
-  size_t size;
-  const char *bytes = luaL_checklstring(L, 2, &size);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  size_t size = gather(L, NULL);
   if (size == 0) return 0;
   struct inbox *inbox = &port->shared->inboxes[!port->side];
   pthread_mutex_lock(&port->shared->mutex);
   size_t before = inbox->size;
   char *grown = realloc(inbox->bytes, before + size);
-  if (grown) {
-    memcpy(grown + before, bytes, size);
-    *inbox = (struct inbox){grown, before + size};
-  }
+  if (grown) *inbox = (struct inbox){grown, before + gather(L, grown + before)};
   pthread_mutex_unlock(&port->shared->mutex);
   if (!grown) return luaL_error(L, "not enough memory");
   if (before == 0) send(port->fd, "", 1, MSG_NOSIGNAL);
@@ -144,21 +157,21 @@ static struct port *push_port(lua_State *L) {
 
 // Runs protected in the new state, and leaves there the thread's function and its port.
 static int prepare_state(lua_State *fresh) {
-  const char **texts = lua_touserdata(fresh, 1);
+  lua_State *creator = lua_touserdata(fresh, 1);
   luaL_openlibs(fresh);
-  if (luaL_loadstring(fresh, "local port, module, path, cpath = ...\n"
+  if (luaL_loadstring(fresh, "local port, module, path, cpath, greeting = ...\n"
                              "package.path, package.cpath = path, cpath\n"
-                             "require(module)(port)") != LUA_OK)
+                             "require(module)(port, greeting)") != LUA_OK)
     return lua_error(fresh);
   push_port(fresh);
-  for (int i = 0; i < 3; i++)
-    lua_pushstring(fresh, texts[i]);
-  return 5;
+  for (int i = 1; i <= START_ARGUMENTS; i++)
+    lua_pushlstring(fresh, lua_tostring(creator, i), lua_rawlen(creator, i));
+  return 2 + START_ARGUMENTS;
 }
 
 static void *run_thread(void *state) {
   lua_State *L = state;
-  if (lua_pcall(L, 4, 0, 0) != LUA_OK)
+  if (lua_pcall(L, 1 + START_ARGUMENTS, 0, 0) != LUA_OK)
     lua_writestringerror("evhost: a thread failed: %s\n", lua_tostring(L, -1));
   lua_close(L);
   return NULL;
@@ -190,15 +203,17 @@ static int spawn(struct port *port, lua_State *fresh) {
   return failure;
 }
 
-// start(module, path, cpath) -> port | nil, message. The thread runs require(module)(port).
+// start(module, path, cpath, greeting) -> port | nil, message
+// The thread runs require(module)(port, greeting).
 static int thread_start(lua_State *L) {
-  const char *texts[] = {luaL_checkstring(L, 1), luaL_checkstring(L, 2), luaL_checkstring(L, 3)};
+  for (int i = 1; i <= START_ARGUMENTS; i++)
+    luaL_checkstring(L, i);
   struct port *port = push_port(L);
   lua_State *fresh = luaL_newstate();
   int failure = ENOMEM;
   if (fresh) {
     lua_pushcfunction(fresh, prepare_state);
-    lua_pushlightuserdata(fresh, texts);
+    lua_pushlightuserdata(fresh, L);
     if (lua_pcall(fresh, 1, LUA_MULTRET, 0) == LUA_OK)
       failure = connect_ports(port, lua_touserdata(fresh, 2));
     if (!failure) failure = spawn(port, fresh);
@@ -255,6 +270,7 @@ __attribute__((visibility("default"))) int luaopen_evhost_thread(lua_State *L) {
                                        {"identity", thread_identity},
                                        {"pack", calls_pack},
                                        {"dispatch", calls_dispatch},
+                                       {"layout", layout_new},
                                        {"working_directory", thread_working_directory},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
