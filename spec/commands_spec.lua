@@ -29,12 +29,64 @@ describe("the help", function()
   end
 end)
 
+describe("evhost -v", function()
+  it("prints the version, as lua -v does", function()
+    assert.matches("^evhost %d", (commands.project():expect(0, "-v")))
+  end)
+end)
+
+describe("an option by another program's name", function()
+  for given, meant in pairs { timezone = "tz", schedule = "cron", interval = "every" } do
+    it(("leads from %s to %s"):format(given, meant), function()
+      local project = commands.project(('ev.job { name = "a", %s = "x" }'):format(given))
+      has(select(2, project:expect(1, "check jobs.lua")), ("did you mean '%s'?"):format(meant))
+    end)
+  end
+end)
+
+describe("a top level that is a main loop", function()
+  it("holds up neither check nor next, and run says why it waits", function()
+    local project = commands.project(TWO_JOBS .. "while true do ev.sleep '1h' end")
+    local check <close> = project:start "check jobs.lua"
+    local next <close> = project:start "next jobs.lua"
+    local run <close> = project:start "run jobs.lua half"
+    local checked = check:wait()
+    assert.same({ 0, "jobs.lua: ok, 2 jobs\n" }, { checked.code, checked.stdout })
+    has(checked.stderr, "taken for the script's main loop")
+    has(next:wait().stdout, "  night\n")
+    run:await "put a main loop in ev.spawn"
+  end)
+end)
+
+describe("a script that cannot be loaded", function()
+  for _, line in ipairs { "jobs.lua", "--workers 1 jobs.lua", "--crontab jobs.lua" } do
+    it("is reported in JSON by --log json " .. line, function()
+      local _, stderr = commands.project("= ="):expect(1, "--log json " .. line)
+      has(stderr, "jobs.lua:1: ")
+      for event in stderr:gmatch "[^\n]+" do
+        assert.equal("error", json.decode(event).level)
+      end
+    end)
+  end
+
+  it("is an event in the log of a worker", function()
+    local _, stderr = commands.project("= ="):expect(1, "--workers 1 jobs.lua")
+    assert.matches("^%d%S+ error jobs.lua:1: ", stderr)
+  end)
+end)
+
 describe("bad usage", function()
   for line, message in pairs {
     ["stauts jobs.lua"] = "did you mean 'status'?",
     ["status"] = "no script was given",
     ["logs jobs.lua"] = "no job was given",
-    ["status jobs.lua night"] = "unexpected argument 'night'",
+    ["status jobs.lua night half"] = "unexpected argument 'half'",
+    [""] = "\n  status SCRIPT [JOB] ",
+    ["logs night"] = "give the script before the job: evhost logs SCRIPT night",
+    ["run jobs.lua"] = "`evhost next` lists them",
+    ["logs -f jobs.lua night"] = "'-f' (expected one of: --crontab,",
+    ["history --watc jobs.lua"] = "'--watc' (expected one of:",
+    ["--workers 2 --crontab -"] = "put it in a file",
     ["status --jsn jobs.lua"] = "did you mean '--json'?",
     ["status --json --prometheus jobs.lua"] = "choose one of",
     ["check --json jobs.lua"] = "--json is not an option of check",
@@ -153,7 +205,7 @@ describe("evhost next", function()
       ev.job { name = "once", at = "2030-01-01", command = "x" }]]
     local stdout, stderr = project:expect(0, "next -n 3 --from 2029-01-01 jobs.lua")
     assert.equal("2030-01-01T00:00:00+00:00  once\n", stdout)
-    has(stderr, "no time ahead for: boot")
+    has(stderr, "@reboot or their time has passed: boot")
   end)
 
   it("ends quietly when its reader leaves, and loudly when the disk is full", function()

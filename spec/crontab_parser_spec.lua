@@ -131,6 +131,11 @@ describe("the name of a crontab entry", function()
     ["test -x /a || { cd / && run-parts --report /etc/cron.daily; }"] = "run-parts-cron.daily",
     ["redis-cli -a hunter2 save"] = "redis-cli-save",
     ["curl https://example.org/token"] = "curl",
+    ["nice -n 19 ionice -c3 /usr/bin/updatedb"] = "updatedb",
+    ["/usr/bin/flock -n /run/x.lock timeout 5m /opt/sync.sh all"] = "sync.sh-all",
+    ["/bin/bash -l -c 'cd /app && A=b rake sitemap'"] = "rake-sitemap",
+    ["sudo -u www php cron.php"] = "php-cron.php",
+    ["env A=secret mysqldump -p secret shop"] = "mysqldump-shop",
     ["> x"] = "job",
   } do
     it("is " .. name .. " and a digest for " .. command, function()

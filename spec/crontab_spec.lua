@@ -30,6 +30,18 @@ describe("--crontab", function()
     project:expect(0, "resume it")
   end)
 
+  it("reads standard input for -, and check shows which line a generated name is for", function()
+    local project = project_of "# name: a\n@daily true\n@daily echo daily\n@daily \27[2J\n"
+    local result = project:shell 'cat my.crontab | "$EVHOST" check --crontab -'
+    assert.matches(
+      "^LINE [^\n]*\n3 +echo%-daily%-9aa3 +@daily +echo daily\n4 [^\27]*ok, 3 jobs\n$",
+      result.stdout
+    )
+    result = project:shell 'echo "@reboot echo ran" | "$EVHOST" --crontab -'
+    has(result.stderr, "] ran\n")
+    assert.is_false(project:has_state())
+  end)
+
   it("runs commands at home, with the host's environment, the variables and the input", function()
     local project = project_of(table.concat({
       '\u{FEFF}GREETING = "hello  there"',

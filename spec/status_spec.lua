@@ -122,8 +122,9 @@ for backend, flags in pairs(FLAGS) do
       end)
 
       it("a mistyped job is bad usage", function()
-        for _, command in ipairs { "history", "logs", "pause", "resume" } do
-          has(select(2, project:expect(2, command .. " jobs.lua nigth")), "did you mean 'night'?")
+        for _, command in ipairs { "status", "history", "logs", "pause", "resume" } do
+          local _, stderr = project:expect(2, command .. " jobs.lua nigth")
+          has(stderr, "did you mean 'night'?)\nTry 'evhost " .. command)
         end
       end)
     end)
@@ -174,6 +175,51 @@ for backend, flags in pairs(FLAGS) do
       assert.matches("\ngone +@reboot +UTC +removed ", (project:expect(0, "status jobs.lua")))
     end)
 
+    it("status can ask about one job", function()
+      local project = project_of [[
+        ev.job { name = "good", cron = "@reboot", run = function() end }
+        ev.job { name = "bad", cron = "@reboot", run = error }]]
+      project:expect(0, "jobs.lua")
+      project:expect(0, "status jobs.lua good")
+      project:expect(1, "status jobs.lua bad")
+      assert.equal("good", column(project:objects "status jobs.lua good", "job"))
+    end)
+
+    it("history -n all, which reads in pages, agrees with a shorter history", function()
+      local project = project_of [[
+        ev.job { name = "never", cron = "0 0 29 2 *", run = print }
+        ev.group(function(group)
+          for name, runs in pairs { a = 1100, b = 3, c = 40 } do
+            local job = ev.job {
+              name = name, cron = "0 0 29 2 *", overlap = "allow", keep = 1050, run = os.time,
+            }
+            for _ = 1, runs do group:spawn(function() job:trigger():join() end) end
+          end
+        end)
+        ev.exit()]]
+      project:expect(0, "jobs.lua")
+      local function lines(line)
+        local found = {}
+        for text in project:expect(0, line):gmatch "[^\n]+" do
+          found[#found + 1] = text
+        end
+        table.sort(found) -- records that end in the same microsecond may come in either order
+        return found
+      end
+      for _, rest in ipairs { "", " a", " never", " --json" } do
+        assert.same(
+          lines("history -n 2000 jobs.lua" .. rest),
+          lines("history -n all jobs.lua" .. rest)
+        )
+      end
+      local records = project:objects "history -n all jobs.lua"
+      assert.is_true(#records >= 1093)
+      for i = 2, #records do
+        assert.is_true(records[i - 1].finished >= records[i].finished)
+      end
+      has(select(2, project:expect(2, "history -n all jobs.lua nevre")), "did you mean 'never'?")
+    end)
+
     it("--name can stand in for the script", function()
       local project = commands.project(NIGHTLY, flags() or { "--name", "shop" })
       project:expect(0, "run jobs.lua night")
@@ -185,6 +231,12 @@ for backend, flags in pairs(FLAGS) do
 end
 
 describe("evhost status", function()
+  it("tells a script that has not run from one that does not exist", function()
+    local project = commands.project(NIGHTLY)
+    has(select(2, project:expect(1, "status jobs.lua")), "made when the script first runs")
+    has(select(2, project:expect(1, "status night")), "There is no file 'night' either")
+  end)
+
   it("exits 1 for a job that is overdue", function()
     local project = commands.project [[
       ev.job { name = "it", every = "1h", run = function() end }:trigger():join()

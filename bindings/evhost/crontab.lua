@@ -22,14 +22,19 @@ local OPTIONS = {
   on_failure = "function",
 }
 
----@param path string
+---@param path string "-" for standard input
 ---@return string? text
 ---@return string? problem
 local function read_file(path)
-  local file <close>, unopened = io.open(path, "rb")
+  ---@type file*?, string?
+  local file, unopened = io.stdin, nil
+  if path ~= "-" then
+    file, unopened = io.open(path, "rb")
+  end
   if not file then
     return nil, unopened
   end
+  local _ <close> = file ~= io.stdin and file or nil
   local parts, size = {}, 0
   repeat
     local part, unread = file:read(1 << 16)
@@ -76,6 +81,42 @@ local function complete(found, given, problems)
   end)
 end
 
+---Does the work of `ev.crontab`, on options that have been checked.
+---@param path string
+---@param given evhost.CrontabOptions
+---@param level integer of the error for a file that cannot be read
+---@return evhost.CrontabDefinition[] entries
+---@return table[] jobs
+local function declare(path, given, level)
+  local text, unreadable = read_file(path)
+  if not text then
+    error("cannot read crontab " .. unreadable, level)
+  end
+
+  local any_user = account.uid() == 0 or ev.mode == "next" -- which runs nothing
+  local found, problems, warnings = definitions.read(text, given.dialect or "user", any_user)
+  complete(found, given, problems)
+  if problems[1] then
+    local lines = {}
+    for i, problem in ipairs(problems) do
+      lines[i] = located(path, problem)
+    end
+    error(table.concat(lines, "\n"), 0)
+  end
+  for _, warning in ipairs(warnings) do
+    log.warn(located(path, warning))
+  end
+  if not found[1] then
+    log.warn(path .. ": the crontab has no entries")
+  end
+
+  local handles = {}
+  for i, definition in ipairs(found) do
+    handles[i] = ev.job(definition.job)
+  end
+  return found, handles
+end
+
 ---Declares a job for each entry. If any line is bad it declares none, and raises with them all.
 ---@param path string
 ---@param given? evhost.CrontabOptions
@@ -96,33 +137,8 @@ local function crontab(path, given)
   if mistake then
     error("ev.crontab: " .. mistake, 2)
   end
-  local text, unreadable = read_file(path)
-  if not text then
-    error("cannot read crontab " .. unreadable, 2)
-  end
-
-  local any_user = account.uid() == 0 or ev.mode == "next" -- which runs nothing
-  local found, problems, warnings = definitions.read(text, dialect, any_user)
-  complete(found, given, problems)
-  if problems[1] then
-    local lines = {}
-    for i, problem in ipairs(problems) do
-      lines[i] = located(path, problem)
-    end
-    error(table.concat(lines, "\n"), 0)
-  end
-  for _, warning in ipairs(warnings) do
-    log.warn(located(path, warning))
-  end
-  if not found[1] then
-    log.warn(path .. ": the crontab has no entries")
-  end
-
-  local handles = {}
-  for i, definition in ipairs(found) do
-    handles[i] = ev.job(definition.job)
-  end
+  local _, handles = declare(path, given, 3)
   return handles
 end
 
-return { crontab = crontab, DIALECTS = DIALECTS }
+return { crontab = crontab, declare = declare, DIALECTS = DIALECTS }

@@ -1,6 +1,17 @@
 -- Checks tables of options, so that a mistyped name is never ignored.
 local options = {}
 
+-- What other schedulers and libraries call our options, where the spelling gives no clue.
+local SYNONYMS = {
+  cmd = "command",
+  data = "body",
+  dir = "cwd",
+  interval = "every",
+  schedule = "cron",
+  timezone = "tz",
+  zone = "tz",
+}
+
 ---Edits between two words, where swapping neighbours counts as one.
 ---@param a string
 ---@param b string
@@ -35,7 +46,11 @@ function options.suggest(word, known)
   end
   table.sort(names)
   local typed = tostring(word):sub(1, 64):lower()
-  local best, least = nil, math.max(2, #typed // 2) + 1
+  local letters = #typed:match "^%-*(.*)"
+  local best, least = nil, math.min(letters, math.max(2, letters // 2) + 1)
+  if known[SYNONYMS[typed]] then
+    best, least = SYNONYMS[typed], 1
+  end
   for _, name in ipairs(names) do
     local edits = distance(typed, name:lower())
     if edits < least then

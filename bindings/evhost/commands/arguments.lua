@@ -23,14 +23,14 @@ local arguments = {}
 local MOST_WORKERS = 1024
 
 local HOST_OPTIONS = "-e --workers --watch"
-local SHARED_OPTIONS = "--crontab --dialect --state --name --grace --log"
+local SHARED_OPTIONS = "--crontab --dialect --state --name --grace --log --help"
 
 ---@type table<string, { options: string, job?: "required"|"optional", executes?: boolean }>
 local COMMANDS = {
   check = { options = "-e", executes = true },
   next = { options = "-e -n --tz --from --json", job = "optional", executes = true },
   run = { options = "-e", job = "required", executes = true },
-  status = { options = "--json --prometheus" },
+  status = { options = "--json --prometheus", job = "optional" },
   history = { options = "-n --json", job = "optional" },
   logs = { options = "-n --json", job = "required" },
   pause = { options = "", job = "required" },
@@ -117,6 +117,7 @@ local OPTIONS = {
   ["--help"] = { field = "help", is_flag = true },
   ["-h"] = { field = "help", is_flag = true },
   ["--version"] = { field = "version", is_flag = true },
+  ["-v"] = { field = "version", is_flag = true },
 }
 
 ---@class (private) evhost.commands.Reader: evhost.commands.Request
@@ -141,6 +142,16 @@ local function take_word(reader)
   return reader.words[reader.at - 1]
 end
 
+---@param command? string
+---@return table<string, true>
+local function options_of(command)
+  local names, own = {}, command and COMMANDS[command].options or HOST_OPTIONS
+  for name in (SHARED_OPTIONS .. " " .. own):gmatch "%S+" do
+    names[name] = true
+  end
+  return names
+end
+
 ---@param reader evhost.commands.Reader
 ---@param word string
 local function read_option(reader, word)
@@ -151,12 +162,9 @@ local function read_option(reader, word)
   name = name or word
   local option = OPTIONS[name]
   if not option then
-    refuse(
-      reader,
-      "unknown option '%s' (%s)",
-      name,
-      require("evhost.options").suggest(name, OPTIONS)
-    )
+    -- Before the command is known, any option may be meant.
+    local known = reader.command and options_of(reader.command) or OPTIONS
+    refuse(reader, "unknown option '%s' (%s)", name, require("evhost.options").suggest(name, known))
   elseif option.is_flag and value then
     refuse(reader, "%s takes no value", name)
   end
@@ -242,10 +250,9 @@ end
 
 ---@param reader evhost.commands.Reader
 local function check_options(reader)
-  local command = COMMANDS[reader.command]
-  local allowed = (" %s %s "):format(SHARED_OPTIONS, command and command.options or HOST_OPTIONS)
+  local allowed = options_of(reader.command)
   for _, name in ipairs(reader.used) do
-    if not allowed:find(" " .. name .. " ", 1, true) then
+    if not allowed[name] then
       refuse(reader, "%s is not an option of %s", name, reader.command or "a script that is run")
     end
   end
@@ -255,7 +262,7 @@ local function check_options(reader)
     refuse(reader, "choose one of --json and --prometheus")
   elseif settings.watch and not settings.script then
     refuse(reader, "--watch needs a file to watch")
-  elseif settings.workers and reader.script == "-" then
+  elseif settings.workers and (settings.crontab or reader.script) == "-" then
     refuse(reader, "workers cannot share a script on standard input; put it in a file")
   end
 end
@@ -273,7 +280,15 @@ local function check_operands(reader)
       reader.command == "next" and "expression or script" or "script"
     )
   elseif command.job == "required" and not reader.job then
-    refuse(reader, "no job was given")
+    local operand = not settings.crontab and reader.script
+    if operand and not source.is_script(operand) then
+      refuse(reader, "give the script before the job: evhost %s SCRIPT %s", reader.command, operand)
+    end
+    refuse(
+      reader,
+      "no job was given; `evhost %s` lists them",
+      command.executes and "next" or "status"
+    )
   end
 end
 
@@ -282,6 +297,10 @@ end
 function arguments.read(words)
   ---@type evhost.commands.Reader
   local reader = { words = words, at = 1, used = {}, script_words = words, position = 0 }
+  if not words[1] then
+    io.stderr:write("evhost: no script was given\n\n", require("evhost.commands.help").evhost)
+    os.exit(2, true)
+  end
   local word = read_options(reader)
   if word == "help" then
     reader.help, word = true, read_options(reader)
@@ -299,7 +318,8 @@ function arguments.read(words)
     )
     os.exit(0, true)
   end
-  settings.script = settings.crontab or reader.script ~= "-" and reader.script or nil
+  local path = settings.crontab or reader.script
+  settings.script, settings.command = path ~= "-" and path or nil, reader.command
   settings.workers = settings.workers or settings.watch and 1 or nil
   check_operands(reader)
   check_options(reader)

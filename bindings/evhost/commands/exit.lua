@@ -13,8 +13,9 @@ end
 ---@param message string a problem on each line
 ---@return any never
 function exit.failure(message)
+  -- A worker's message lands in the middle of a service's log.
+  local report = (settings.log == "json" or settings.workers) and log.error or exit.complain
   for line in message:gmatch "[^\n]+" do
-    local report = settings.log == "json" and log.error or exit.complain
     report(line)
   end
   return os.exit(1, true)

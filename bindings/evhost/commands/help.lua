@@ -30,13 +30,13 @@ Commands, each with its own --help:
   check SCRIPT             report every bad job
   next EXPRESSION|SCRIPT   show the coming times
   run SCRIPT JOB           run one job now
-  status SCRIPT            show how each job is doing
+  status SCRIPT [JOB]      show how each job is doing
   history SCRIPT [JOB]     list the latest runs
   logs SCRIPT JOB          show what the latest runs printed
   pause SCRIPT JOB         stop scheduling a job
   resume SCRIPT JOB        schedule it again
 
-Options:
+Options, which go before SCRIPT:
   --state WHERE      a file, postgres://... or memory (default: $EVHOST_STATE,
                      or a file under $XDG_STATE_HOME/evhost)
   --name NAME        the namespace of the jobs (default: the script's path)
@@ -50,6 +50,7 @@ Options:
 Examples:
   evhost jobs.lua
   evhost status jobs.lua
+  crontab -l | evhost check --crontab -
   evhost -e 'require("evhost").after("1s", print, "hello")'
 ]]
 
@@ -58,7 +59,8 @@ help.check = page(
 Usage: evhost check SCRIPT [-- ARG...]
 
 Runs the script's top level and reports every bad job. It touches no state and
-starts nothing. Exits 1 if anything is wrong.
+starts nothing. Exits 1 if anything is wrong. For a crontab it also lists the
+name that each entry without a "# name:" comment gets.
 ]],
   CRONTAB,
   "  evhost check --crontab my.crontab\n"
@@ -96,7 +98,7 @@ Exits 0 if it succeeded, 75 if it was skipped for overlap, and otherwise 1.
 
 help.status = page(
   [[
-Usage: evhost status [OPTIONS] SCRIPT
+Usage: evhost status [OPTIONS] SCRIPT [JOB]
 
 Shows each job's schedule, next run and last result, and whether a host is
 running. Exits 1 if a job's last run failed, or it is overdue or stuck.

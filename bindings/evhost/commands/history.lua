@@ -4,6 +4,7 @@ local show = require "evhost.commands.show"
 local state = require "evhost.commands.state"
 
 local DEFAULT_ROWS, DEFAULT_OBJECTS = 20, 1000
+local MOST_AT_ONCE = 5000
 
 local COLUMNS = {
   { title = "JOB" },
@@ -41,21 +42,41 @@ local function row_of(record)
 end
 
 ---@param request evhost.commands.Request
+---@param count integer
+---@return fun(): evhost.JobRecord?
+local function latest(request, count)
+  local opened = state.open()
+  if count > MOST_AT_ONCE then
+    return require "evhost.commands.records"(opened, request.job)
+  end
+  local records, at = state.expect(opened:history(request.job, count)), 0
+  return function()
+    at = at + 1
+    return records[at]
+  end
+end
+
+---@param request evhost.commands.Request
 return function(request)
   local count = request.count or request.json and DEFAULT_OBJECTS or DEFAULT_ROWS
   -- One more than the default shows whether that leaves any out.
-  local records = state.expect(state.open():history(request.job, request.count or count + 1))
-  local is_cut = #records > count and table.remove(records)
+  local next_record, shown = latest(request, request.count or count + 1), 0
+  local function take()
+    local record = shown < count and next_record() or nil
+    shown = shown + (record and 1 or 0)
+    return record
+  end
   if request.json then
-    for _, record in ipairs(records) do
+    for record in take do
       output.json(show.object(record))
     end
-  elseif records[1] then
-    for i, record in ipairs(records) do
-      records[i] = row_of(record)
-    end
-    output.table(COLUMNS, records)
+  else
+    output.stream_table(COLUMNS, function()
+      local record = take()
+      return record and row_of(record)
+    end)
   end
   local cut = ("these are the latest %d records; -n N or -n all shows more"):format(count)
-  output.finish(is_cut and cut or not (records[1] or request.json) and "nothing has run yet" or nil)
+  local is_cut = not request.count and next_record()
+  output.finish(is_cut and cut or shown == 0 and not request.json and "nothing has run yet" or nil)
 end

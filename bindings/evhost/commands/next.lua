@@ -5,6 +5,7 @@ local internal = require "evhost.internal"
 local output = require "evhost.commands.output"
 local schedule = require "evhost.schedule"
 local show = require "evhost.commands.show"
+local sink = require "evhost.commands.sink"
 local source = require "evhost.commands.source"
 
 local DEFAULT_COUNT = 5
@@ -85,20 +86,6 @@ local function advance(upcoming)
   upcoming.batch, upcoming.at, upcoming.time = batch, at, batch[at] or math.huge
 end
 
----Restores a heap whose first item has become later.
----@param heap evhost.commands.Upcoming[]
-local function sink(heap)
-  local item, at, child = heap[1], 1, 2
-  while heap[child] do
-    child = heap[child + 1] and is_sooner(heap[child + 1], heap[child]) and child + 1 or child
-    if not is_sooner(heap[child], item) then
-      break
-    end
-    heap[at], at, child = heap[child], child, 2 * child
-  end
-  heap[at] = item
-end
-
 ---@param request evhost.commands.Request
 ---@param from number
 ---@return string? note
@@ -120,11 +107,15 @@ local function of_jobs(request, from)
     print_time(request, first.time, show.time(first.time, request.tz or job:zone()), job.name)
     if count then
       advance(first)
-      sink(queue)
+      sink(queue, is_sooner)
     end
   end
   table.sort(timeless)
-  return timeless[1] and "no time ahead for: " .. table.concat(timeless, ", ")
+  return timeless[1]
+      and "not listed, as they run at @reboot or their time has passed: " .. table.concat(
+        timeless,
+        ", "
+      )
     or not queue[1] and "no job is declared"
     or nil
 end
@@ -140,10 +131,11 @@ return function(request, load)
     of_expression(request, zone, from)
     return output.finish()
   end
-  local loaded, problem = pcall(load)
-  if not (loaded or ev.cancelled(problem)) then
-    exit.failure(tostring(problem))
-  elseif not internal.is_exiting() then
-    output.finish(of_jobs(request, from))
-  end
+  source.inspect(load, function(problem)
+    if problem then
+      exit.failure(problem)
+    elseif not internal.is_exiting() then
+      output.finish(of_jobs(request, from))
+    end
+  end)
 end

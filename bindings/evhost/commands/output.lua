@@ -8,7 +8,7 @@ local terminal = require "evhost.terminal"
 local output = {}
 
 local EPIPE = 32
-local WIDEST_COLUMN = 48
+local WIDEST_COLUMN, MEASURED_ROWS = 48, 5000
 local COLOURS = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, cyan = 36 }
 
 local has_colour = terminal.is_output()
@@ -124,6 +124,7 @@ end
 ---Prints aligned columns. A row may leave out its last cells.
 ---@param columns evhost.commands.Column[]
 ---@param rows string[][]
+---@return integer[] widths
 function output.table(columns, rows)
   local titles, widths = {}, {}
   for i, column in ipairs(columns) do
@@ -135,6 +136,28 @@ function output.table(columns, rows)
   output.line(output.paint(lay_out({}, widths, titles), "bold"))
   for _, row in ipairs(rows) do
     output.line(lay_out(columns, widths, row))
+  end
+  return widths
+end
+
+---A table of any length, or nothing if it has no rows. The first rows set the widths, which later
+---ones can only add to.
+---@param columns evhost.commands.Column[]
+---@param next_row fun(): string[]?
+function output.stream_table(columns, next_row)
+  local rows = {}
+  for i = 1, MEASURED_ROWS do
+    rows[i] = next_row()
+    if not rows[i] then
+      break
+    end
+  end
+  if rows[1] then
+    local widths = output.table(columns, rows)
+    for row in next_row do
+      measure(widths, row)
+      output.line(lay_out(columns, widths, row))
+    end
   end
 end
 

@@ -27,11 +27,14 @@ function source.is_script(word)
   return word == "-" or is_path ~= nil or source.exists(word)
 end
 
+---The entries of --crontab, once they are declared.
+---@type evhost.CrontabDefinition[]
+source.entries = {}
+
 local function declare_crontab()
-  local declared, problems = pcall(ev.crontab, settings.crontab, { dialect = settings.dialect })
-  if not declared then
-    exit.failure(tostring(problems))
-  end
+  local declare = require("evhost.crontab").declare
+  local declared, entries = pcall(declare, settings.crontab, { dialect = settings.dialect }, 0)
+  source.entries = declared and entries or exit.failure(tostring(entries))
 end
 
 ---@param request evhost.commands.Request
@@ -53,20 +56,24 @@ function source.run(request, load_script)
   return chunk(table.unpack(words, position + 1))
 end
 
-local function cancel_activity()
-  for _, handle in ipairs(ev.handles()) do
-    if not tostring(handle):find "^process" then
-      handle:cancel()
-    end
-  end
+---Calls `on_loop` if the top level is still waiting after a while, as a script's main loop does.
+---@param on_loop function
+---@return evhost.Timer
+function source.watch_top_level(on_loop)
+  local patience = require("evhost.service.readiness").TOP_LEVEL_PATIENCE
+  return require "evhost.service.background"(ev.after, patience, on_loop)
 end
 
----Stops what the top level has set going, so that one job can run alone. What the job may have
----been given to use stays: streams, children, channels.
-function source.silence()
-  cancel_activity()
-  ev.sleep(0) -- deferred calls cannot be cancelled, and may start more
-  cancel_activity()
+---Runs the top level up to its end or its main loop, and then `report`, which ends the process.
+---@param load function
+---@param report fun(problem: string?)
+function source.inspect(load, report)
+  local _ <close> = source.watch_top_level(function()
+    exit.complain "the top level is still waiting, and is taken for the script's main loop"
+    report()
+  end)
+  local loaded, problem = pcall(load)
+  report(not (loaded or ev.cancelled(problem)) and tostring(problem) or nil)
 end
 
 ---The job of that name, among those that the script has declared.

@@ -1,6 +1,7 @@
 -- The state, for the commands that use it without running the script.
 local exit = require "evhost.commands.exit"
 local output = require "evhost.commands.output"
+local source = require "evhost.commands.source"
 local store = require "evhost.store"
 
 local settings = require("evhost.internal").settings
@@ -9,6 +10,19 @@ local state = {}
 
 local ELSEWHERE = "If the host was given --state or --name, or the script calls ev.configure, "
   .. "give the same here."
+
+---The likeliest reason why there is no state.
+---@param location evhost.store.Location
+---@return string
+local function advice(location)
+  local script = settings.script
+  if location.kind ~= "sqlite" or source.exists(location.target) then
+    return ELSEWHERE
+  elseif script and not settings.name and not source.exists(script) then
+    return ("There is no file '%s' either; give the path of the script."):format(script)
+  end
+  return "The state is made when the script first runs. " .. ELSEWHERE
+end
 
 ---@return evhost.State
 function state.open()
@@ -20,7 +34,8 @@ function state.open()
   }
   local opened, problem = store.open(location or exit.failure(unclear --[[@as string]]))
   if not opened then
-    exit.failure(assert(location).kind == "memory" and problem or problem .. "\n" .. ELSEWHERE)
+    ---@cast location -?
+    exit.failure(location.kind == "memory" and problem or problem .. "\n" .. advice(location))
   end
   return opened --[[@as evhost.State]]
 end
@@ -34,7 +49,7 @@ function state.expect(answer, problem)
   if answer ~= nil then
     return answer
   elseif assert(problem):find "^no job named" then
-    return exit.usage(problem --[[@as string]])
+    return exit.usage(problem --[[@as string]], settings.command)
   end
   return exit.failure(problem --[[@as string]])
 end

@@ -119,6 +119,18 @@ local function print_json(jobs, hosts)
   end
 end
 
+---@param jobs evhost.JobSummary[]
+---@param name string
+---@return evhost.JobSummary?
+local function find(jobs, name)
+  for _, job in ipairs(jobs) do
+    if job.name == name then
+      return job
+    end
+  end
+  return nil
+end
+
 ---@param request evhost.commands.Request
 return function(request)
   local opened, hosts = state.open(), {}
@@ -126,6 +138,10 @@ return function(request)
     hosts[#hosts + 1] = host.scheduling and host or nil
   end
   local jobs = state.expect(opened:jobs())
+  if request.job then
+    state.expect(opened:history(request.job, 1)) -- which names a mistyped job
+    jobs = { find(jobs, request.job) }
+  end
   if request.prometheus then
     -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
     require "evhost.commands.prometheus"(jobs, hosts, opened.location.namespace)

@@ -10,23 +10,38 @@ local MOST_WORDS, LONGEST = 3, 40
 local PRELUDES = { cd = true, test = true, ["["] = true, ["."] = true, source = true }
 PRELUDES.command, PRELUDES.sleep, PRELUDES.export = true, true, true
 
+-- Commands that only run the one that matters.
+local WRAPPERS = {}
+for name in ("bash chronic env exec flock ionice nice nohup sh sudo timeout"):gmatch "%S+" do
+  WRAPPERS[name] = true
+end
+
 local DASH, SLASH = ("-/"):byte(1, 2)
+
+---A priority, a time limit or a lock file.
+---@param word string
+---@return boolean
+local function is_wrappers_own(word)
+  return (word:find "^[%d.]+[smhd]?$" or word:find "%.lo?ck" or word:find "%.pid$") ~= nil
+end
 
 ---The plain words of one command. Options and their values are left out: they may hold secrets.
 ---@param command string
 ---@return string? words joined by dashes
 local function plain_words(command)
-  local words, count, after_option = nil, 0, false
+  local words, count, after_option, wrapper = nil, 0, false, nil
   for word in command:match("^[^<>#]*"):gmatch "[^%s(){}]+" do
-    if count == MOST_WORDS or count == 0 and PRELUDES[word] then
+    if count == MOST_WORDS or count == 0 and PRELUDES[word:match "^['\"]?(.*)"] then
       break
     end
     local path = word:match "^['\"]?([a-z/0-9_.A-Z~$][a-z/0-9_.A-Z~$-]*)['\"]?$"
     local plain = path
-      and (not after_option or path:byte() == SLASH)
+      and (not after_option or path:byte() == SLASH or wrapper and wrapper ~= "sudo")
       and path:reverse():match("^/*([a-z0-9_.A-Z-]*)"):reverse():match "%w.*"
-    if plain then
-      words, count = words and words .. "-" .. plain or plain, count + 1
+    if plain and count == 0 and WRAPPERS[plain] then
+      wrapper = plain
+    elseif plain and not (wrapper and is_wrappers_own(plain)) then
+      words, count, wrapper = words and words .. "-" .. plain or plain, count + 1, nil
     end
     after_option = word:byte() == DASH
   end

@@ -6,7 +6,7 @@ local internal = require "evhost.internal"
 local readiness = {}
 
 -- A top level that still waits after this long is taken to be the script's main loop.
-local TOP_LEVEL_PATIENCE = 3
+readiness.TOP_LEVEL_PATIENCE = 3
 
 ---@param load function runs the script
 ---@param on_ready fun(is_loaded: boolean) called once, unless the script fails first
@@ -30,7 +30,7 @@ function readiness.load(load, on_ready)
     end
   end
 
-  local patience <close> = background(ev.after, TOP_LEVEL_PATIENCE, begin, false)
+  local patience <close> = background(ev.after, readiness.TOP_LEVEL_PATIENCE, begin, false)
   local run = ev.run
   rawset(ev, "run", function(mode)
     if mode == nil or mode == "default" then

@@ -1,5 +1,6 @@
 -- Inside the process of an isolated run. The script's top level runs again only to give the job its
 -- function: once it has declared the job and then waits or ends, all that it began is dropped.
+local activity = require "evhost.activity"
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local remote = require "evhost.jobs.isolate.remote"
@@ -35,15 +36,6 @@ local function send_log(run, ...)
     words[i] = tostring(words[i])
   end
   wire.send("log", table.concat(words, " "))
-end
-
----Children and streams stay: the run may be meant to use them.
-local function cancel_activity()
-  for _, handle in ipairs(ev.handles()) do
-    if not tostring(handle):find "^process" then
-      handle:cancel()
-    end
-  end
 end
 
 local function stop()
@@ -109,7 +101,7 @@ return function(script, standard_output)
   local function begin(body)
     internal.freeze_main_chunk()
     internal.disable_run() -- which also lets the run hold the loop without a warning
-    cancel_activity()
+    activity.cancel()
     remote.is_live, remote.on_stop = true, stop
     io.stdout:flush()
     if standard_output then
@@ -133,7 +125,7 @@ return function(script, standard_output)
       and debug.getinfo(given.run).linedefined == line
     if is_ours and not task then
       remote.is_declared = true
-      cancel_activity()
+      activity.cancel()
       task = internal.hide(internal.detached(ev.spawn, begin, given.run))
     end
   end)

@@ -13,7 +13,12 @@ local NOT_THE_SCRIPT = "under plain Lua, option 'isolate' needs a `run` from the
   .. "from a module that it requires"
 
 -- What every isolated run needs of ours is compiled once, here.
-local OWN_MODULES = { "evhost.jobs.isolate.child", "evhost.jobs.isolate.remote", "evhost.jobs.run" }
+local OWN_MODULES = {
+  "evhost.jobs.isolate.child",
+  "evhost.jobs.isolate.remote",
+  "evhost.jobs.run",
+  "evhost.activity",
+}
 
 local script ---@type function?
 local arguments ---@type table<integer, string>
