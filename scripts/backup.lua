@@ -56,3 +56,5 @@ ev.job {
   run = back_up,
   on_failure = WEBHOOK and alert,
 }
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

@@ -1,6 +1,6 @@
 -- Tests the schedule of backup.lua on the virtual clock, where a year takes a moment.
 --
---   busted --lua=lua5.4 backup_spec.lua
+--   evhost "$(command -v busted)" backup_spec.lua
 local ev = require "evhost"
 local schedule = require "evhost.schedule"
 local testing = require "evhost.testing"

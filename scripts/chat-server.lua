@@ -1,6 +1,8 @@
 -- A TCP chat room: each line that a client sends goes to all the others.
 --
 --   evhost chat-server.lua 127.0.0.1:7000      and then, in other terminals: nc 127.0.0.1 7000
+--
+-- The room is a variable, so under --workers each worker would have a room of its own.
 local ev = require "evhost"
 local log = require "evhost.log"
 
@@ -47,3 +49,5 @@ ev.spawn(function()
   local server = assert(ev.listen(address, serve))
   log.info("listening on " .. server:address())
 end)
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

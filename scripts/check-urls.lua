@@ -37,3 +37,5 @@ ev.spawn(function()
   end)
   ev.exit(failures == 0 and 0 or 1)
 end)
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

@@ -54,3 +54,5 @@ ev.spawn(function()
   assert(text, "usage: evhost luasocket.lua ADDRESS PORT TEXT")
   print(select(2, assert(ev.timeout("30s", ask))))
 end)
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

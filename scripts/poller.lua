@@ -25,3 +25,5 @@ local function poll(run)
 end
 
 ev.job { name = "poll", every = "1m", timeout = "50s", run = poll }
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

@@ -47,3 +47,5 @@ ev.spawn(function()
     log.info("shipped", { bytes = #batch })
   end
 end)
+
+ev.run() -- for plain lua5.4; the evhost command does it anyway

@@ -60,6 +60,12 @@ describe("scripts/check-urls.lua", function()
 end)
 
 describe("scripts/chat-server.lua", function()
+  it("also serves under plain Lua", function()
+    local child <close> = ev.process { "lua5.4", "scripts/chat-server.lua", "127.0.0.1:0" }
+    local ann <close> = assert(ev.connect(await(child, "listening on (%S+)")))
+    assert.equal("welcome, " .. ann:address(), ann:read())
+  end)
+
   it("passes lines on to the others, as text", function()
     local child <close> = ev.process { host.path, "scripts/chat-server.lua", "127.0.0.1:0" }
     local address = await(child, "listening on (%S+)")

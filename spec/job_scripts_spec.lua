@@ -61,10 +61,33 @@ describe("scripts/backup.lua", function()
 end)
 
 describe("scripts/backup_spec.lua", function()
-  it("passes under plain Lua", function()
-    local result = shell.run { "lua5.4", arg[0], "--ignore-lua", "scripts/backup_spec.lua" }
-    assert.matches("2 successes / 0 failures / 0 errors", result.stdout)
-    assert.same({ 0, "" }, { result.code, result.stderr })
+  for name, program in pairs { ["plain Lua"] = "lua5.4", evhost = EVHOST } do
+    it("passes under " .. name, function()
+      local result = shell.run { program, arg[0], "scripts/backup_spec.lua" }
+      assert.matches("2 successes / 0 failures / 0 errors", result.stdout)
+      assert.same({ 0, "" }, { result.code, result.stderr })
+    end)
+  end
+end)
+
+describe("scripts/monitor.lua", function()
+  it("tells of each change once, and again if the webhook missed it", function()
+    local site, hook, told = 200, 200, {}
+    local server <close> = serve(function(request)
+      if request.path == "/hook" and hook == 200 then
+        told[#told + 1] = json.decode(request.body).text:gsub(": .*status", ":")
+      end
+      return { status = request.path == "/hook" and hook or site }
+    end)
+    local env = { MONITOR_SITES = "shop=" .. server.url, MONITOR_WEBHOOK = server.url .. "/hook" }
+    local steps = { { 200, 200 }, { 503, 200 }, { 503, 200 }, { 200, 500 }, { 200, 200 } }
+    local codes = {}
+    for i, step in ipairs(steps) do
+      site, hook = table.unpack(step)
+      codes[i] = run_job("monitor.lua", "shop", env).code
+    end
+    assert.same({ 0, 1, 1, 0, 0 }, codes)
+    assert.same({ "shop is down: 503 Words", "shop is up" }, told)
   end)
 end)
 

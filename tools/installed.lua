@@ -14,6 +14,19 @@ for index = 2, #arg do
   end
 end
 
+-- The process of an isolated run must find the installation too. It ends its top level at the wait.
+local isolated = ev.job {
+  name = "isolated",
+  every = "1000d",
+  isolate = true,
+  run = function(run)
+    run:log(ev.mode)
+  end,
+}
+local record = assert(isolated:trigger():join())
+assert(record.status == "ok" and record.output == "run\n", record.error)
+isolated:cancel()
+
 -- Other C rocks take Lua's API from the executable.
 assert(require("cjson").decode("[7]")[1] == 7)
 local udp = assert(require("socket").udp())
