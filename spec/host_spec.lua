@@ -210,6 +210,15 @@ describe("running out", function()
     end
   end)
 
+  it("of fds is named when a module is first needed", function()
+    local code = [[
+      local kept = {}
+      repeat kept[#kept + 1] = io.open("/dev/null") or false until not kept[#kept]
+      print(select(2, pcall(function() return ev.exec end)))]]
+    local output = host.output(code, { before = "ulimit -n 40" })
+    assert.equal("cannot load evhost.process: too many open files\n", output)
+  end)
+
   if not os.getenv("EVHOST_SANITIZE") then -- its shadow memory doesn't fit under a limit
     for _, make in ipairs { "ev.after(9, print)", "ev.spawn(ev.sleep, 9); ev.sleep(0)" } do
       it("of memory is a clear error: " .. make, function()

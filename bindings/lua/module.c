@@ -1,6 +1,9 @@
 #include "lua/module.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lua/arguments.h"
 #include "lua/channel.h"
@@ -151,6 +154,25 @@ static void preload(lua_State *L) {
   lua_pop(L, 1);
 }
 
+// Lua takes a module that it has no fd to open for one that doesn't exist.
+static int l_search_last(lua_State *L) {
+  const char *name = luaL_checkstring(L, 1);
+  if (strncmp(name, "evhost.", strlen("evhost.")) != 0) return 0;
+  int fd = open("/", O_RDONLY | O_CLOEXEC);
+  if (fd >= 0) close(fd);
+  if (fd >= 0 || (errno != EMFILE && errno != ENFILE)) return 0;
+  return luaL_error(L, "cannot load %s: too many open files", name);
+}
+
+static void add_searcher(lua_State *L) {
+  int top = lua_gettop(L);
+  if (lua_getglobal(L, "package") == LUA_TTABLE && lua_getfield(L, -1, "searchers") == LUA_TTABLE) {
+    lua_pushcfunction(L, l_search_last);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+  }
+  lua_settop(L, top);
+}
+
 // busted clears package.loaded between files, so the tables are kept in the registry.
 static int push_module(lua_State *L, const char *key) {
   if (lua_getfield(L, LUA_REGISTRYINDEX, key) != LUA_TNIL) return 1;
@@ -167,6 +189,7 @@ static int push_module(lua_State *L, const char *key) {
   lua_setfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
   signal_catch_broken_pipes(loop);
   preload(L);
+  add_searcher(L);
   lua_getfield(L, LUA_REGISTRYINDEX, key);
   return 1;
 }
