@@ -39,6 +39,7 @@ local function clear_up()
     ev.sleep(0.01)
     world.end_all()
   until is_quiet()
+  ev.run() -- for the children that are still dying
   collectgarbage()
   collectgarbage()
 end
@@ -76,5 +77,4 @@ if open_fds() > fds then
   os.execute(("ls -l /proc/%d/fd >&2"):format(ev.pid()))
   error("fds are left")
 end
-ev.run()
 print("clean")
