@@ -241,8 +241,8 @@ end
 local function check_lease(self)
   -- If only the loop was held up, the thread has renewed it.
   self.link:receive()
-  if self:lease_has_ended() and self.running > 0 then
-    log.error("the lease on the state could not be renewed: stopping this host's runs")
+  if self:lease_has_ended() then
+    log.error("the lease on the state could not be renewed: this host stops its runs until it is")
     self:stop_attempts(Engine.LEASE_LOST)
   end
 end
