@@ -17,12 +17,6 @@
 #include "script.h"
 #include "stop_signals.h"
 
-// A closed standard fd would be taken by the next file, which logs would then be written into.
-static void fill_standard_fds(void) {
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-    if (fcntl(fd, F_GETFD) < 0) (void)!open("/dev/null", O_RDWR);
-}
-
 // No option or command looks like this, so the usual start needs no parser.
 static bool is_plain_script(const char *word) {
   return word && word[0] != '-' && strpbrk(word, "./");
@@ -104,7 +98,6 @@ static int host(lua_State *L) {
 
 int main(int argc, char **argv) {
   (void)argc;
-  fill_standard_fds();
   init_stay_behind();
   lua_State *L = memory_new_state();
   if (L) {

@@ -17,18 +17,24 @@ static inline void pace_start(Pace *pace, int untimed_steps) {
   pace->steps_to_reading = untimed_steps;
 }
 
+static inline void pace_start_now(Pace *pace) {
+  pace->started = pace->last_reading = clock_now();
+  pace->steps_to_reading = pace->stride = 1;
+}
+
 static inline void pace_step(Pace *pace) {
   pace->steps_to_reading--;
 }
 
 static inline bool pace_is_spent(Pace *pace) {
-  enum { LONGEST_STRIDE = 32 };
+  enum { LONGEST_STRIDE = 16 };
   if (pace->steps_to_reading > 0) return false;
-  Nanos now = clock_now();
   if (!pace->started) {
-    pace->started = now;
-    pace->stride = 1;
-  } else if (now - pace->last_reading > 50 * MICROSECOND) {
+    pace_start_now(pace);
+    return false;
+  }
+  Nanos now = clock_now();
+  if (now - pace->last_reading > 50 * MICROSECOND) {
     pace->stride = 1;
   } else if (pace->stride < LONGEST_STRIDE) {
     pace->stride *= 2;

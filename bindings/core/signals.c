@@ -42,18 +42,28 @@ void signals_close(void) {
   wake_handle = NULL;
 }
 
+// The action is set each time, since Lua's interpreter sets its own for each chunk that it runs.
 int signals_catch(int number) {
-  if (catch_counts[number] == 0) {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigfillset(&action.sa_mask);
-    if (sigaction(number, &action, &old_actions[number]) < 0) return errno;
-    sigset_t just_this;
-    sigemptyset(&just_this);
-    sigaddset(&just_this, number);
-    pthread_sigmask(SIG_UNBLOCK, &just_this, NULL);
-  }
+  struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+  struct sigaction before;
+  sigfillset(&action.sa_mask);
+  if (sigaction(number, &action, &before) < 0) return errno;
+  if (before.sa_handler != on_signal) old_actions[number] = before;
+  sigset_t just_this;
+  sigemptyset(&just_this);
+  sigaddset(&just_this, number);
+  pthread_sigmask(SIG_UNBLOCK, &just_this, NULL);
   catch_counts[number]++;
   return 0;
+}
+
+bool signals_is_plain_handler(const struct sigaction *action) {
+  return !(action->sa_flags & SA_SIGINFO) && action->sa_handler != SIG_DFL &&
+         action->sa_handler != SIG_IGN;
+}
+
+void signals_pass_on(int number) {
+  if (signals_is_plain_handler(&old_actions[number])) old_actions[number].sa_handler(number);
 }
 
 void signals_release(int number) {

@@ -20,6 +20,11 @@ int signals_catch(int number);
 void signals_release(int number);
 int signals_catch_count(int number);
 
+bool signals_is_plain_handler(const struct sigaction *action);
+
+// For an observer: calls the handler that the signal had before, if that was a plain one.
+void signals_pass_on(int number);
+
 void signals_observe(SignalObserver observer);
 
 // Notes the signals that have arrived so far, for signals_next. False if there are none.

@@ -107,6 +107,8 @@ static inline Channel *check_channel(lua_State *L, Loop *loop, int index) {
 
 static int send_step(lua_State *L, Loop *loop, Fiber *fiber) {
   Channel *channel = lua_touserdata(L, AT_CHANNEL);
+  while (!list_is_empty(&channel->receivers) && !fiber_is_intact(wait_first(&channel->receivers)))
+    wait_wake(loop, wait_first(&channel->receivers));
   while (list_is_empty(&channel->receivers) && channel->length == channel->ring_size &&
          channel->length < channel->capacity)
     grow_ring(L, channel);

@@ -7,6 +7,7 @@
 #include "lua/dispatch.h"
 
 #include "core/signals.h"
+#include "lua/deadlock.h"
 #include "lua/errors.h"
 #include "lua/fiber.h"
 #include "lua/overrun.h"
@@ -146,9 +147,7 @@ static void end_turn(Loop *loop) {
   if (loop->exit_phase != EXIT_NONE && shutdown_progress(loop)) return;
   if (run_has_ended(loop) && loop->root.is_parked) {
     wait_wake_first(loop, &loop->root);
-  } else if (loop->event_sources == 0 && loop->departures == 0 && !has_queued_work(loop)) {
-    errors_report_deadlock(loop);
-  } else {
+  } else if (has_queued_work(loop) || !deadlock_report(loop)) {
     loop->backlog = has_queued_work(loop) ? BACKLOG_POLLED : BACKLOG_NONE;
     begin_turn(loop);
   }

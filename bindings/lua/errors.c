@@ -1,6 +1,7 @@
 #include "lua/errors.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/log_line.h"
 #include "lua/arguments.h"
@@ -12,6 +13,19 @@ bool errors_is_cancellation(lua_State *L, const Loop *loop, int index) {
   return lua_touserdata(L, index) == lua_touserdata(loop->anchors.vault, SLOT_CANCELLED);
 }
 
+// Leaves out the nameless C frames at the bottom, which are ours.
+static void push_trace(lua_State *L) {
+  static const char OURS[] = "\n\t[C]: in ?";
+  const size_t size = sizeof OURS - 1;
+  luaL_traceback(L, L, NULL, 1);
+  size_t length = 0;
+  const char *text = lua_tolstring(L, -1, &length);
+  while (length > size && memcmp(text + length - size, OURS, size) == 0)
+    length -= size;
+  lua_pushlstring(L, text, length);
+  lua_remove(L, -2);
+}
+
 int errors_trace(lua_State *L) {
   Loop *loop = loop_find(L);
   Fiber *fiber = loop->current;
@@ -19,7 +33,7 @@ int errors_trace(lua_State *L) {
   fiber->is_rethrowing = false;
   if (errors_is_cancellation(L, loop, 1)) return 1;
   if (is_rethrown && fiber->traceback && fiber->rethrown == lua_topointer(L, 1)) return 1;
-  luaL_traceback(L, L, NULL, 1);
+  push_trace(L);
   Anchor traceback = anchor_add(&loop->anchors, L);
   errors_move_traceback(loop, &traceback, &fiber->traceback);
   return 1;
@@ -124,42 +138,6 @@ void errors_report(Loop *loop, Ending *ending) {
   lua_insert(L, -3);
   slot_push(loop, SLOT_ERROR_HANDLER, L);
   defer_call(L, loop, 4, &loop->batch);
-}
-
-static bool is_stuck(const Fiber *fiber) {
-  return fiber->is_parked && !fiber->is_unref;
-}
-
-void errors_report_deadlock(Loop *loop) {
-  enum { MOST_SHOWN = 20 };
-  lua_State *L = loop->dispatcher;
-  int stuck = 0;
-  lua_pushliteral(L, "");
-  if (loop->run_mode == RUN_NONE && loop->root.is_parked && !loop->has_script_ended) {
-    stuck++;
-    luaL_traceback(L, loop->root.thread, "\nthe main chunk", 0);
-    lua_concat(L, 2);
-  }
-  for (Link *at = loop->fibers.next; at != &loop->fibers; at = at->next) {
-    Fiber *fiber = CONTAINER(at, Fiber, sibling);
-    if (!is_stuck(fiber) || ++stuck > MOST_SHOWN) continue;
-    luaL_traceback(L, fiber->thread, "\na task", 0);
-    lua_concat(L, 2);
-  }
-  const char *tracebacks = lua_tostring(L, -1);
-  lua_pushfstring(L, "deadlock: %d %s with nothing left to wake %s%s", stuck,
-                  stuck == 1 ? "task waits" : "tasks wait", stuck == 1 ? "it" : "them",
-                  loop->is_hosted ? "" : tracebacks);
-  lua_pushstring(L, loop->is_hosted && *tracebacks ? tracebacks + 1 : "");
-  bool was_exiting = loop->exit_phase != EXIT_NONE;
-  errors_fail(L, loop);
-  lua_settop(L, 0);
-  if (was_exiting) {
-    shutdown_advance(loop);
-  } else if (!loop->is_hosted) { // or every later run would report them again
-    for (Link *at = loop->fibers.next; at != &loop->fibers; at = at->next)
-      if (is_stuck(CONTAINER(at, Fiber, sibling))) wait_cancel(loop, CONTAINER(at, Fiber, sibling));
-  }
 }
 
 void errors_warn_of_swallowing(lua_State *L, lua_State *thread) {

@@ -43,7 +43,6 @@ void errors_fail(lua_State *L, Loop *loop);
 // Wakes the parked root to raise the failure that errors_fail left.
 void errors_deliver_failure(Loop *loop);
 
-void errors_report_deadlock(Loop *loop);
 void errors_warn_of_swallowing(lua_State *L, lua_State *thread);
 void errors_root_swallows(lua_State *L, Loop *loop);
 

@@ -157,7 +157,7 @@ void group_push_error(lua_State *L, int index) {
 }
 
 void group_take_error(Loop *loop, Group *group, Ending *ending) {
-  bool is_for_handler = group->is_test && !lua_isnil(loop->anchors.vault, SLOT_ERROR_HANDLER);
+  bool is_for_handler = group == loop->test && !lua_isnil(loop->anchors.vault, SLOT_ERROR_HANDLER);
   if (!group->scope || is_for_handler) return;
   ending->is_unhandled = false;
   lua_State *L = loop->dispatcher;
@@ -177,6 +177,7 @@ Group *group_open(lua_State *L, Loop *loop, bool is_owner) {
   group->is_owner = is_owner;
   group->stop_at = NEVER;
   lua_pushvalue(L, -1);
+  scope_check_depth(L, loop);
   group->self = anchor_add(&loop->anchors, L);
   group->pointers = 1;
   group->scope = scope_enter(L, loop);
@@ -192,5 +193,6 @@ void group_close(Loop *loop, Group *group) {
   group->scope->fiber->owner = group->outer_owner;
   scope_leave(loop, group->scope);
   group->scope = NULL;
+  if (group == loop->test) loop->test = NULL;
   unpoint(loop, group);
 }

@@ -16,7 +16,7 @@ struct Group {
   size_t pointers;   // how many others point to it, which keeps it alive after it is closed
   Anchor self, traceback;
   Nanos stop_at; // when code that spins is stopped
-  bool is_owner, is_test, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles;
+  bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles;
 };
 
 extern const HandleClass GROUP_CLASS;

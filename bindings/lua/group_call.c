@@ -88,7 +88,7 @@ static int stage_ended(lua_State *L, int status, lua_KContext stage) {
   }
   bool has_failed = errors_is_failure(status);
   if (has_failed) take_error(L, loop, group);
-  if (stage == STAGE_BODY && !has_failed && !group->is_test && has_members(group))
+  if (stage == STAGE_BODY && !has_failed && group != loop->test && has_members(group))
     return await(L, loop, STAGE_JOIN);
   if (stage == STAGE_DRAIN) return conclude(L, loop, group);
 
@@ -162,7 +162,7 @@ static int l_contain_test(lua_State *L) {
   check_callback(L, 1);
   loop_push_function(L, loop, l_call_in_task);
   lua_insert(L, 1);
-  begin(L, loop, true)->is_test = true;
+  loop->test = begin(L, loop, true);
   return call_body(L, loop);
 }
 

@@ -28,7 +28,8 @@ Handle *handle_new(lua_State *L, Loop *loop, Kind kind, size_t size, int value_c
 
 Handle *handle_new_callback(lua_State *L, Loop *loop, Kind kind, size_t size, int index) {
   int value_count = lua_gettop(L) - index + 1;
-  if (value_count > MOST_ARGUMENTS) luaL_error(L, "too many arguments (over %d)", MOST_ARGUMENTS);
+  if (value_count - 1 > MOST_ARGUMENTS)
+    luaL_error(L, "too many arguments (over %d)", MOST_ARGUMENTS);
   Handle *handle = handle_new(L, loop, kind, size, value_count);
   for (int i = 0; i < value_count; i++) {
     lua_pushvalue(L, index + i);
@@ -54,8 +55,19 @@ void handle_start(lua_State *L, Loop *loop, Handle *handle, int index) {
   if (loop->current->owner) group_adopt(L, loop, loop->current->owner, handle);
 }
 
+// Uses the stack of the vault, as there may be no other at hand.
+void handle_drop_values(Loop *loop, const Handle *handle, int first) {
+  lua_State *vault = loop->anchors.vault;
+  anchor_push(&loop->anchors, handle->anchor, vault);
+  do
+    lua_pushnil(vault);
+  while (lua_setiuservalue(vault, -2, first++));
+  lua_pop(vault, 1);
+}
+
 void handle_stop(Loop *loop, Handle *handle) {
   if (!handle_is_active(handle)) return;
+  if (!loop->classes[handle->kind]->keeps_values) handle_drop_values(loop, handle, 1);
   count(loop, handle, (size_t)-1);
   if (handle->owner) group_disown(loop, handle);
   handle_forget(loop, handle);

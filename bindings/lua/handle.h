@@ -21,7 +21,8 @@ struct HandleClass {
   const char *(*describe)(lua_State *L, Loop *loop, Handle *handle);
   void (*callback_ended)(Loop *loop, Handle *handle);
   void (*flags_changed)(Loop *loop, Handle *handle);
-  bool is_inert; // being active neither keeps the loop running nor could wake a task
+  bool keeps_values; // its user values are of use after it has stopped
+  bool is_inert;     // being active neither keeps the loop running nor could wake a task
 };
 
 void handle_define(lua_State *L, Loop *loop, const HandleClass *class);
@@ -73,6 +74,9 @@ void handle_start(lua_State *L, Loop *loop, Handle *handle, int index);
 
 // The same, with no owner.
 void handle_start_unowned(lua_State *L, Loop *loop, Handle *handle, int index);
+
+// Lets go of the user values of an active handle, from the `first`.
+void handle_drop_values(Loop *loop, const Handle *handle, int first);
 
 // Harmless when inactive. The object may be collected at the next allocation.
 void handle_stop(Loop *loop, Handle *handle);

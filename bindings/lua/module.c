@@ -187,7 +187,7 @@ static int push_module(lua_State *L, const char *key) {
   group_set_functions(L, loop, lua_gettop(L) - 1, lua_gettop(L));
   lua_setfield(L, LUA_REGISTRYINDEX, INTERNAL_KEY);
   lua_setfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
-  signal_catch_broken_pipes(loop);
+  signal_set_defaults(loop);
   preload(L);
   add_searcher(L);
   lua_getfield(L, LUA_REGISTRYINDEX, key);

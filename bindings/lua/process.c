@@ -148,7 +148,8 @@ static const HandleClass PROCESS_CLASS = {.kind = KIND_PROCESS,
                                           .name = "process",
                                           .methods = METHODS,
                                           .cancel = cancel,
-                                          .describe = describe};
+                                          .describe = describe,
+                                          .keeps_values = true};
 
 void process_define(lua_State *L, Loop *loop) {
   handle_define(L, loop, &PROCESS_CLASS);

@@ -7,14 +7,23 @@
 #include "lua/group.h"
 #include "lua/wait.h"
 
+// Lua's own limit counts only the calls since the last wait, and unwinding takes quadratic time.
+int scope_check_depth(lua_State *L, const Loop *loop) {
+  enum { DEEPEST = 1000 };
+  int depth = loop->current->scope ? loop->current->scope->depth + 1 : 1;
+  if (depth > DEEPEST) luaL_error(L, "over %d nested timeouts, shields and groups", DEEPEST);
+  return depth;
+}
+
 Scope *scope_enter(lua_State *L, Loop *loop) {
+  int depth = scope_check_depth(L, loop);
+  Fiber *fiber = loop->current;
   Scope *scope = loop->spare_scopes;
   if (scope)
     loop->spare_scopes = scope->outer;
   else if (!(scope = malloc(sizeof *scope)))
     raise_out_of_memory(L);
-  Fiber *fiber = loop->current;
-  *scope = (Scope){.outer = fiber->scope, .fiber = fiber};
+  *scope = (Scope){.outer = fiber->scope, .fiber = fiber, .depth = depth};
   fiber->scope = scope;
   return scope;
 }

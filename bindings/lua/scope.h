@@ -8,8 +8,12 @@ struct Scope {
   Fiber *fiber;
   Group *group;
   Deadline timer;
+  int depth;
   bool is_shield, is_cancelled, is_timing;
 };
+
+// Raises if one more scope would be too deep. Otherwise returns its depth.
+int scope_check_depth(lua_State *L, const Loop *loop);
 
 // Scopes are C memory, since a script can empty a waiting fiber's stack with coroutine.close.
 Scope *scope_enter(lua_State *L, Loop *loop);

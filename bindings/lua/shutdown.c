@@ -63,6 +63,12 @@ static void cancel_everything(Loop *loop) {
   if (loop->is_hosted && !loop->has_script_ended) wait_cancel(loop, &loop->root);
 }
 
+static bool is_anything_unwinding(const Loop *loop) {
+  for (const Link *link = loop->fibers.next; link != &loop->fibers; link = link->next)
+    if (CONTAINER(link, Fiber, sibling)->is_cancelled) return true;
+  return false;
+}
+
 static int exit_process(lua_State *L, Loop *loop, Fiber *root) {
   (void)root;
   int exit_code = loop->exit_code;
@@ -85,7 +91,12 @@ bool shutdown_progress(Loop *loop) {
     return true;
   }
   bool is_script_running = loop->is_hosted && !loop->has_script_ended;
-  if (is_script_running || loop->fiber_count || loop->departures) return false;
+  if (is_script_running) return false;
+  if (loop->fiber_count && !is_anything_unwinding(loop)) { // what their clean-up has started
+    cancel_everything(loop);
+    return true;
+  }
+  if (loop->fiber_count || loop->departures) return false;
   conclude(loop);
   return true;
 }
@@ -135,6 +146,20 @@ static int add_hook(lua_State *L, int stage) {
   lua_pushvalue(L, 1);
   lua_rawseti(L, 3, (lua_Integer)lua_rawlen(L, 3) + 1);
   return 0;
+}
+
+lua_Integer shutdown_keep_hooks(lua_State *L, const Loop *loop, lua_Integer most) {
+  int top = lua_gettop(L);
+  lua_Integer count = 0;
+  slot_push(loop, SLOT_HOOKS, L);
+  if (lua_istable(L, -1) && lua_rawgeti(L, -1, STAGE_SCRIPT) == LUA_TTABLE)
+    count = (lua_Integer)lua_rawlen(L, -1);
+  for (; count > most; count--) {
+    lua_pushnil(L);
+    lua_rawseti(L, -2, count);
+  }
+  lua_settop(L, top);
+  return count;
 }
 
 static int l_on_drain(lua_State *L) {

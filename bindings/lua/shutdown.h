@@ -20,4 +20,7 @@ void shutdown_abandon_root(lua_State *L, Loop *loop);
 // When memory is too short even to shut down.
 _Noreturn void shutdown_give_up(void);
 
+// Drops all but the first `most` of the script's hooks, and returns how many are left.
+lua_Integer shutdown_keep_hooks(lua_State *L, const Loop *loop, lua_Integer most);
+
 extern const luaL_Reg SHUTDOWN_FUNCTIONS[], SHUTDOWN_INTERNALS[];

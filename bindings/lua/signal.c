@@ -19,11 +19,32 @@ typedef struct {
   int number;
 } Listener;
 
-// A handler, since SIG_IGN would be inherited by the children of os.execute.
-void signal_catch_broken_pipes(const Loop *loop) {
+static void pass_on_interrupt(int number) {
+  if (number == SIGINT && signals_catch_count(SIGINT) == 1) signals_pass_on(SIGINT);
+}
+
+// The interpreter's handler has set a hook, which no Lua code will meet while the loop is idle.
+static void on_interrupt(Loop *loop, int number) {
+  if (number != SIGINT) return;
+  signals_release(SIGINT);
+  signals_catch(SIGINT); // that handler has also put the default action back
+  if (!lua_gethook(loop->main_thread)) return;
+  lua_sethook(loop->main_thread, NULL, 0, 0);
+  lua_pushliteral(loop->dispatcher, "interrupted!");
+  lua_pushliteral(loop->dispatcher, "");
+  errors_fail(loop->dispatcher, loop);
+}
+
+void signal_set_defaults(Loop *loop) {
+  if (!loop->has_signals) return;
   struct sigaction before;
-  if (loop->has_signals && sigaction(SIGPIPE, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+  // A handler, since SIG_IGN would be inherited by the children of os.execute.
+  if (sigaction(SIGPIPE, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
     signals_catch(SIGPIPE);
+  if (sigaction(SIGINT, NULL, &before) < 0 || !signals_is_plain_handler(&before)) return;
+  loop->on_unheard_signal = on_interrupt;
+  signals_observe(pass_on_interrupt);
+  signals_catch(SIGINT);
 }
 
 static bool is_stdout_broken(void) {

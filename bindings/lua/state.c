@@ -1,6 +1,7 @@
 // Creates the loop's state, and takes it down when Lua closes.
 #include "lua/state.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,6 +98,13 @@ static void init_lua_side(lua_State *L, Loop *loop) {
   loop->current = &loop->root;
 }
 
+// A closed standard fd would be taken by the next file, which logs would then be written into, and
+// which libuv aborts rather than close.
+static void fill_standard_fds(void) {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    if (fcntl(fd, F_GETFD) < 0) (void)!open("/dev/null", O_RDWR);
+}
+
 // libuv aborts if it runs out of fds while it sets itself up, so try for them first.
 static int check_fds_are_left(void) {
   enum { PIPES = 3 };
@@ -113,6 +121,7 @@ static int check_fds_are_left(void) {
 }
 
 static int init_uv_side(Loop *loop) {
+  fill_standard_fds();
   int error = check_fds_are_left();
   if (!error) error = uv_loop_init(&loop->uv);
   if (error) return error;

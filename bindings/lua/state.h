@@ -147,6 +147,8 @@ struct Loop {
   Pace virtual_pace;
   int clock_holds;
   TimerQueue *real_timers;
+  lua_Integer real_hook_count;
+  Group *test; // what runs on the virtual clock
 
   size_t references;    // what keeps the loop running
   size_t event_sources; // what could wake a task
@@ -173,7 +175,7 @@ struct Loop {
   Link signal_listeners[NSIG];
   Link signal_backlog; // listeners still to be told of the signal in hand
   bool has_signals, has_signals_to_tell;
-  void (*on_unheard_signal)(Loop *loop, int number); // the host's
+  void (*on_unheard_signal)(Loop *loop, int number);
   uv_async_t signal_wake;
   Waker waker;
 

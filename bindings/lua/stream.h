@@ -9,6 +9,7 @@ typedef struct {
   Loop *loop;
   Endpoint endpoint;
   bool is_closed; // to the script; the fd stays open until `output` is sent
+  bool is_shut_down;
 
   FdListener reading;
   Link readers;

@@ -221,13 +221,14 @@ static int shut_down(lua_State *L, Loop *loop, Fiber *fiber) {
   (void)fiber;
   Stream *stream = lua_touserdata(L, AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L);
-  int error = stream->write_error;
+  int error = stream->is_shut_down ? 0 : stream->write_error;
   if (!stream->endpoint.is_socket)
     stream_close(loop, stream);
-  else if (shutdown(stream->endpoint.poller->fd, SHUT_WR) < 0 && !error)
+  else if (!stream->is_shut_down && shutdown(stream->endpoint.poller->fd, SHUT_WR) < 0 && !error)
     error = errno;
   if (error) return push_failure(L, "shutdown", error);
   stream->write_error = EPIPE;
+  stream->is_shut_down = true;
   lua_pushboolean(L, true);
   return 1;
 }

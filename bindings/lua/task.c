@@ -30,23 +30,11 @@ static void set_status(Loop *loop, Task *task, TaskStatus status) {
   update_reference(loop, &task->handle);
 }
 
-// Uses the stack of the vault, as there may be no other at hand.
-static void forget_values(Loop *loop, Task *task, int first) {
-  if (first > task->handle.value_count) return;
-  lua_State *vault = loop->anchors.vault;
-  anchor_push(&loop->anchors, task->handle.anchor, vault);
-  for (int i = first; i <= task->handle.value_count; i++) {
-    lua_pushnil(vault);
-    lua_setiuservalue(vault, -2, i);
-  }
-  lua_pop(vault, 1);
-}
-
 static void start(Loop *loop, Runnable *runnable) {
   Task *task = CONTAINER(runnable, Task, runnable);
   Group *owner = grouped(task) ? group_owner_of_tasks(grouped(task)->group) : NULL;
   Fiber *fiber = fiber_take_for(loop, &task->handle, owner);
-  forget_values(loop, task, 2);
+  if (task->handle.value_count > 1) handle_drop_values(loop, &task->handle, 2);
   task->fiber = fiber;
   set_status(loop, task, TASK_RUNNING);
   fiber_start(loop, fiber);
@@ -54,7 +42,7 @@ static void start(Loop *loop, Runnable *runnable) {
 
 static void end(Loop *loop, Task *task, TaskStatus status) {
   set_status(loop, task, status);
-  if (status == TASK_CANCELLED) forget_values(loop, task, 1);
+  if (status == TASK_CANCELLED) handle_drop_values(loop, &task->handle, 1);
   wait_wake_all(loop, &task->joiners);
   if (grouped(task)) group_remove_task(loop, grouped(task));
   handle_stop(loop, &task->handle);
@@ -160,7 +148,9 @@ static int l_join(lua_State *L) {
   const Task *task = handle_check(L, loop, 1, KIND_TASK);
   Fiber *fiber = loop->current;
   if (!handle_is_active(&task->handle)) anchor_drop(&loop->anchors, &fiber->traceback);
-  return wait_finish(L, loop, fiber, task_join(L, loop, fiber));
+  // A result that is there is not withheld from a cancelled task.
+  if (fiber->must_stop) return wait_finish(L, loop, fiber, task_join(L, loop, fiber));
+  return wait_perform(L, loop, task_join);
 }
 
 static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
@@ -201,6 +191,7 @@ const HandleClass TASK_CLASS = {.kind = KIND_TASK,
                                 .cancel = cancel,
                                 .describe = describe,
                                 .flags_changed = update_reference,
+                                .keeps_values = true,
                                 .is_inert = true};
 
 const luaL_Reg TASK_FUNCTIONS[] = {{"spawn", l_spawn}, {"sleep", l_sleep}, {NULL, NULL}};

@@ -159,7 +159,8 @@ const HandleClass TIMER_CLASS = {.kind = KIND_TIMER,
                                  .name = "timer",
                                  .methods = METHODS,
                                  .cancel = cancel,
-                                 .describe = describe};
+                                 .describe = describe,
+                                 .keeps_values = true};
 
 const luaL_Reg TIMER_FUNCTIONS[] = {
     {"after", l_after}, {"every", l_every}, {"clear_timers", l_clear_timers}, {NULL, NULL}};

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "lua/shutdown.h"
+
 static int l_now(lua_State *L) {
   lua_pushnumber(L, nanos_to_seconds(loop_now(loop_of(L))));
   return 1;
@@ -36,6 +38,7 @@ static int l_enter_virtual(lua_State *L) {
   if (!timers) raise_out_of_memory(L);
   loop->timers = timers;
   loop->is_virtual = true;
+  loop->real_hook_count = shutdown_keep_hooks(L, loop, LUA_MAXINTEGER);
   loop->timers_due = 0;
   // A whole second, so that differences of ev.now() come out exact.
   loop->virtual_now = timers->cursor = (clock_now() / SECOND + 1) * SECOND;
@@ -55,6 +58,7 @@ static int l_leave_virtual(lua_State *L) {
   free(loop->timers);
   loop->timers = loop->real_timers;
   loop->is_virtual = false;
+  shutdown_keep_hooks(L, loop, loop->real_hook_count);
   loop->timers_due = 0;
   return 0;
 }

@@ -64,19 +64,29 @@ int wait_in_line(lua_State *L, Fiber *fiber, WaitKind kind, Link *line, WaitStep
   return WAITING;
 }
 
-int wait_for_others(lua_State *L, Fiber *fiber, WaitStep next) {
-  if (wait_park(L, fiber, WAIT_FOR_TASK, take_up)) {
+// A fiber that has used up one streak is timed from the start of its next.
+static int take_up_timed(lua_State *L, Loop *loop, Fiber *fiber) {
+  pace_start_now(&loop->streak);
+  return take_up(L, loop, fiber);
+}
+
+static int postpone(lua_State *L, Fiber *fiber, WaitStep by, WaitStep next) {
+  if (wait_park(L, fiber, WAIT_FOR_TASK, by)) {
     fiber->postponed = next;
     wait_wake(fiber->loop, fiber);
   }
   return WAITING;
 }
 
+int wait_for_others(lua_State *L, Fiber *fiber, WaitStep next) {
+  return postpone(L, fiber, take_up, next);
+}
+
 int wait_interpose(lua_State *L, Loop *loop, Fiber *fiber, WaitStep step) {
   if (wait_is_possible(L, fiber)) {
     if (!fiber->must_stop && loop->backlog < BACKLOG_AWAITS_POLL)
       loop->backlog = BACKLOG_AWAITS_POLL;
-    return wait_for_others(L, fiber, step);
+    return postpone(L, fiber, take_up_timed, step);
   }
   return fiber->must_stop ? raise_cancellation(L, loop, fiber) : step(L, loop, fiber);
 }

@@ -85,7 +85,7 @@ static inline int wait_finish(lua_State *L, Loop *loop, Fiber *fiber, int result
 }
 
 static inline void wait_reset_streak(Loop *loop) {
-  enum { UNTIMED_OPERATIONS = 16 };
+  enum { UNTIMED_OPERATIONS = 6 };
   pace_start(&loop->streak, UNTIMED_OPERATIONS);
 }
 

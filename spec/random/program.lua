@@ -3,15 +3,8 @@
 -- the main chunk. Then checks that nothing is left, and prints "clean".
 package.path = "./?.lua;" .. package.path
 local ev = require "evhost"
+local open_fds = require("spec.support.loop").open_fds
 local world = require "spec.random.world"
-
-local function open_fds()
-  local count = 0
-  for fd = 0, 1023 do
-    count = count + (pcall(ev.wait, fd, "r", 0) and 1 or 0)
-  end
-  return count
-end
 
 local function is_quiet()
   for _, handle in ipairs(ev.handles()) do

@@ -43,9 +43,14 @@ function loop.heap_kb()
   return collectgarbage("count")
 end
 
+-- Asks no child, whose pipe would sometimes be counted.
 function loop.open_fds()
-  local list = require("spec.support.shell").capture(("ls /proc/%d/fd"):format(ev.pid()))
-  return select(2, list:gsub("\n", ""))
+  local count = 0
+  for fd = 0, 1023 do
+    local file <close> = io.open("/proc/self/fdinfo/" .. fd)
+    count = count + (file and 1 or 0)
+  end
+  return count
 end
 
 return loop
