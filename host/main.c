@@ -1,5 +1,4 @@
 // The evhost executable: runs the script or a command, then the loop, then the shutdown.
-#include <fcntl.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
@@ -22,6 +21,12 @@ static bool is_plain_script(const char *word) {
   return word && word[0] != '-' && strpbrk(word, "./");
 }
 
+static void push_required(lua_State *L, const char *name) {
+  lua_getglobal(L, "require");
+  lua_pushstring(L, name);
+  lua_call(L, 1, 1);
+}
+
 static int run_plain_script(lua_State *L, int word_count) {
   lua_pushcfunction(L, script_load);
   lua_rawgeti(L, 1, 1);
@@ -29,8 +34,11 @@ static int run_plain_script(lua_State *L, int word_count) {
   lua_pushinteger(L, 1);
   lua_call(L, 3, 2);
   if (lua_isnil(L, -2)) {
-    (void)fprintf(stderr, "evhost: %s\n", lua_tostring(L, -1));
-    shutdown_begin(loop_find(L), EXIT_FAILURE);
+    push_required(L, "evhost.commands.source");
+    lua_getfield(L, -1, "refuse");
+    lua_rawgeti(L, 1, 1);
+    lua_pushvalue(L, -4);
+    lua_call(L, 2, 0);
     return 0;
   }
   lua_pop(L, 1);
@@ -48,9 +56,7 @@ static int run_command_line(lua_State *L) {
   lua_rawgeti(L, 1, 1);
   if (is_plain_script(lua_tostring(L, -1)) && !getenv("NOTIFY_SOCKET"))
     return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "evhost.cli");
-  lua_call(L, 1, 1);
+  push_required(L, "evhost.cli");
   lua_pushvalue(L, 1);
   lua_pushcfunction(L, script_load);
   lua_call(L, 2, 0);

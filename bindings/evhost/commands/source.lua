@@ -37,6 +37,15 @@ local function declare_crontab()
   source.entries = declared and entries or exit.failure(tostring(entries))
 end
 
+---Ends the process because the script does not compile. The host's own way to start one does too.
+---@param path string
+---@param problem string
+---@return any never
+function source.refuse(path, problem)
+  local may_be_crontab = path:find "cron" and not path:find "%.lua$"
+  return exit.failure(problem .. (may_be_crontab and " (a crontab needs --crontab)" or ""))
+end
+
 ---@param request evhost.commands.Request
 ---@param load_script evhost.commands.Loader
 function source.run(request, load_script)
@@ -49,9 +58,7 @@ function source.run(request, load_script)
     chunk, problem = load(settings.code, "=(command line)")
   end
   if not chunk then
-    local path = request.script or ""
-    local may_be_crontab = path:find "cron" and not path:find "%.lua$"
-    return exit.failure(problem .. (may_be_crontab and " (a crontab needs --crontab)" or ""))
+    return source.refuse(request.script or "", problem)
   end
   return chunk(table.unpack(words, position + 1))
 end
