@@ -280,6 +280,20 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       state:await("job", "failed, ok #2$")
     end)
 
+    it("lets a host end once another has finished the last run", function()
+      local state <close> = new()
+      local script = [[
+        ev.job { name = "job", cron = "@reboot", run = function() await_file "go" end }
+        ready()
+        print "ready"]]
+      local first = state:start(script)
+      first:await("ready")
+      local second = state:start(script)
+      second:await("ready")
+      state:touch("go")
+      assert.same({ 0, 0 }, { first:wait().code, second:wait().code })
+    end)
+
     it("runs @reboot at each start", function()
       local state <close> = new()
       local script = [[ev.job { name = "job", cron = "@reboot", run = nothing }]]

@@ -177,8 +177,11 @@ return function(batch, job, row, mail)
   wake = math.min(wake, due or wake)
   if wake < math.maxinteger then
     return wake, false
+  elseif involved or batch.lingering or batch.superseded[job] then
+    return false, false
+  elseif scheduled and attempts.current(row) then
+    -- The last attempt is on another host, and may yet be left to this one.
+    return batch.now + POLL, false
   end
-  -- An attempt on another host may yet be left to this one.
-  local inheritable = scheduled and attempts.current(row) ~= nil
-  return false, not (involved or inheritable or batch.lingering or batch.superseded[job])
+  return false, true
 end

@@ -64,15 +64,18 @@ for kind, class in pairs(kinds) do
   class.__index, class.kind = class, kind
 end
 
-local known = setmetatable({}, { __mode = "v" })
+local WEAK = { __mode = "v" }
+
+---@type table<string, table<string, evhost.store.Timetable>> by zone and schedule
+local known = {}
 
 ---@param schedule string
 ---@param zone string
 ---@return evhost.store.Timetable? timetable
 ---@return string? message
 function timetables.get(schedule, zone)
-  local key = zone .. " " .. schedule
-  local timetable = known[key]
+  known[zone] = known[zone] or setmetatable({}, WEAK)
+  local timetable = known[zone][schedule]
   if timetable then
     return timetable
   end
@@ -92,7 +95,7 @@ function timetables.get(schedule, zone)
   else
     timetable.value = tonumber(detail)
   end
-  known[key] = timetable
+  known[zone][schedule] = timetable
   return timetable
 end
 
