@@ -35,7 +35,8 @@ for _, plain in ipairs { false, true } do
     it("keeps the loop alive until it has no occurrence left, unless it is unreferenced", function()
       local script = [[
         ev.job { name = "idle", every = "1000d", run = error }:unref()
-        ev.job { name = "once", at = ev.time() + 0.05, run = error, retry = { times = 1, backoff = 0.01 },
+        ev.job { name = "once", at = ev.time() + 0.05, run = error,
+          retry = { times = 1, backoff = 0.01 },
           on_failure = function(run) ev.sleep(0.01) print(run.attempt) end }
         ev.run()]]
       for _, place in ipairs { "memory", shell.folder() .. "/state.db" } do
@@ -87,7 +88,9 @@ describe("a step of the wall clock #slow", function()
       local state <close>, clock = new_state(), faketime.new("+0")
       local child = state:start(
         [[
-        ev.job { name = "job", every = "50ms", run = function(run) print(math.floor(run.due * 20 + 0.5)) end }
+        ev.job { name = "job", every = "50ms", run = function(run)
+          print(math.floor(run.due * 20 + 0.5))
+        end }
         local last = ev.time()
         ev.every("10ms", function()
           if ev.time() < last then print "stepped" end

@@ -70,7 +70,8 @@ describe("a job under a random life", function()
         if not record.manual then
           assert.is_true((began[attempt] or 1) == 1, attempt)
           began[attempt] = nil
-          for due = record.due, record.attempt <= 1 and (record.last_due or record.due) or 0, PERIOD do
+          local last = record.attempt <= 1 and (record.last_due or record.due) or 0
+          for due = record.due, last, PERIOD do
             assert.is_nil(covered[due])
             covered[due], count = true, count + 1
           end

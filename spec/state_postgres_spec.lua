@@ -5,7 +5,9 @@ local socket = require "socket"
 local states = require "spec.support.state"
 
 local TICKER = [[
-  ev.job { name = "job", every = "20ms", run = function(run) print(("%.3f 1"):format(run.due)) end }]]
+  ev.job { name = "job", every = "20ms", run = function(run)
+    print(("%.3f 1"):format(run.due))
+  end }]]
 
 describe("state in PostgreSQL #slow", function()
   local server = postgres.shared()

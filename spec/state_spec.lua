@@ -77,7 +77,8 @@ for _, kind in ipairs { "sqlite", "postgres" } do
     it("deletes records beyond `keep`", function()
       local state <close> = new()
       state:output [[
-        local job = ev.job { name = "job", every = "1000d", keep = 3, overlap = "allow", run = nothing }
+        local job = ev.job { name = "job", every = "1000d", keep = 3, overlap = "allow",
+          run = nothing }
         for _ = 1, 10 do job:trigger() end
         job:trigger():join()]]
       local opened <close> = state:open()
@@ -262,9 +263,8 @@ for _, kind in ipairs { "sqlite", "postgres" } do
     it("retries at once what fails on a host that is still shutting down", function()
       local state <close> = new()
       local script = [[
-        ev.job { name = "job", cron = "@reboot", retry = { times = 1, backoff = 0 }, run = function(run)
-          if run.attempt == 1 then await_file "fail" error "no" end
-        end }
+        ev.job { name = "job", cron = "@reboot", retry = { times = 1, backoff = 0 },
+          run = function(run) if run.attempt == 1 then await_file "fail" error "no" end end }
         ev.on_shutdown(function() await_file "go" end)
         ready()
         print "ready"

@@ -10,7 +10,9 @@ local COUNT = [[
   print(store:get "n")]]
 
 local TICKER = [[
-  ev.job { name = "job", every = "20ms", run = function(run) print(("%.3f 1"):format(run.due)) end }]]
+  ev.job { name = "job", every = "20ms", run = function(run)
+    print(("%.3f 1"):format(run.due))
+  end }]]
 
 local function execute(path, sql)
   sqlite.create(path)

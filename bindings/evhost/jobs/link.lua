@@ -91,7 +91,7 @@ function Link:call(...)
   end
 end
 
----Like `call`, for news of an attempt, which is never held back: an old view would misjudge overlap.
+---Like `call`, for news of an attempt, which is never held back: overlap depends on it.
 ---@param ... any
 function Link:report(...)
   local reports = self.reports

@@ -152,7 +152,7 @@ end
 ---@return string? problem
 ---@return string? state the JSON to save, if there is any
 function runs.execute_here(job, run)
-  local body = type(job.body) == "function" and job.body or run_command
+  local body = type(job.body) == "function" and job.body or run_command ---@cast body function
   local status, result, detail = internal.contain(job.timeout, body, run)
   if status == "timeout" then
     return "timeout", ("timed out after %gs"):format(job.timeout)

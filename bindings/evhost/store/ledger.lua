@@ -269,9 +269,7 @@ end
 ---A connection can break after the server has committed. The host's own row tells whether it had.
 ---@param hosts evhost.store.Host[]
 function Ledger:resolve_failure(hosts)
-  local batch, committed =
-    self.failed, --[[@as evhost.store.Batch]]
-    false
+  local batch, committed = assert(self.failed), false
   for _, host in ipairs(hosts) do
     committed = committed or host.id == batch.host and host.batch == batch.number
   end

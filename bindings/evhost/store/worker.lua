@@ -12,7 +12,7 @@ return function(port, greeting)
     ledger = Ledger.new(location, service, thread.clock)
   end
   thread.dispatch(greeting, { open = open })
-  local calls = ""
+  local calls = "" ---@type string?
   while calls == "" do
     calls = port:receive(1000)
   end
