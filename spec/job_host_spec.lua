@@ -46,6 +46,17 @@ for _, plain in ipairs { false, true } do
   end)
 end
 
+describe("a job with no tz", function()
+  it("is in the local zone", function()
+    local options = in_memory()
+    options.env.TZ = "Asia/Kathmandu"
+    local script = [[
+      local job <close> = ev.job { name = "job", cron = "0 0 * * *", run = error }
+      print(job:zone(), os.date("!%H:%M", job:next()))]]
+    assert.equal("Asia/Kathmandu\t18:15\n", host.output(script, options))
+  end)
+end)
+
 describe("the log", function()
   it("has a run's start, lines and end under the job's name", function()
     local script =

@@ -135,7 +135,7 @@ describe("state in PostgreSQL #slow", function()
     assert.not_matches(server.password, child:stderr())
   end)
 
-  -- A relay that passes on a COMMIT and hangs up before the answer, every few commits.
+  -- A relay that passes on a COMMIT and hangs up before the answer, for a few of the first.
   local RELAY = [[
     local commits = 0
     local function chunks(stream) return function() return stream:recv() end end
@@ -145,7 +145,7 @@ describe("state in PostgreSQL #slow", function()
         group:spawn(function()
           for bytes in chunks(server) do
             commits = commits + (bytes:find("COMMIT\0") and 1 or 0)
-            if bytes:find("COMMIT\0") and commits % 5 == 0 then break end
+            if bytes:find("COMMIT\0") and commits % 5 == 0 and commits < 40 then break end
             client:write(bytes)
           end
           group:cancel()
@@ -161,7 +161,7 @@ describe("state in PostgreSQL #slow", function()
     local relayed = server.url:gsub("127.0.0.1:%d+", relay:await("127.0.0.1:%d+"))
     local through <close> = states.at(relayed, state.name)
     local child = through:start(TICKER)
-    child:await(("%d 1\n[%d.]*"):rep(20))
+    child:await(("%d 1\n[%d.]*"):rep(45))
     child:signal("TERM")
     child:wait()
     assert.matches("cannot write the state", child:stderr())

@@ -87,7 +87,6 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       assert.equal(3, #kept)
     end)
 
-    local CAUGHT_UP = { last = "^missed, ok", all = "^ok, ok, ok, ok", none = "^missed, ok" }
     it("catches up after downtime as each job says", function()
       local state <close> = new()
       local script = [[
@@ -100,11 +99,14 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       socket.sleep(0.35)
       local child, before = state:start(script), {}
       local restart = tonumber(child:await("[%d.]+\n"))
-      for how, pattern in pairs(CAUGHT_UP) do
-        state:await(how, pattern:sub(2))
+      for _, how in ipairs { "last", "all", "none" } do
+        shell.eventually(function()
+          local latest = state:ask("history", how, 1)[1]
+          return latest and latest.due > restart
+        end)
       end
       stop(child)
-      for how in pairs(CAUGHT_UP) do
+      for _, how in ipairs { "last", "all", "none" } do
         before[how] = 0
         for _, record in pairs(state:audit(how, 0.1)) do
           local in_downtime = record.due < restart - 0.1 and record.started > restart

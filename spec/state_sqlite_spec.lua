@@ -175,6 +175,14 @@ describe("a state file", function()
     assert.matches("cannot use the state at .*malformed", run.stderr)
   end)
 
+  local function lock(state)
+    local db = sqlite.open(state.place)
+    shell.eventually(function()
+      return pcall(db.script, db, "BEGIN IMMEDIATE")
+    end)
+    return db
+  end
+
   -- `obstruct` returns the function that clears the way again.
   local function assert_outlasts(obstruct, why)
     local state <close> = states.sqlite()
@@ -203,10 +211,7 @@ describe("a state file", function()
 
   it("that is locked is tried again, and nothing starts meanwhile", function()
     assert_outlasts(function(state)
-      local db = sqlite.open(state.place)
-      shell.eventually(function()
-        return pcall(db.script, db, "BEGIN IMMEDIATE")
-      end)
+      local db = lock(state)
       return function()
         db:close()
       end
@@ -216,11 +221,24 @@ describe("a state file", function()
   it("that cannot grow is tried again, and nothing starts meanwhile", function()
     assert_outlasts(function(_, child)
       local limit = "prlimit --pid " .. child.pid .. " --fsize=%s:"
-      assert(os.execute(limit:format(16384)))
+      assert(os.execute(limit:format(256 << 10)))
       return function()
         assert(os.execute(limit:format("unlimited")))
       end
     end, "disk")
+  end)
+
+  it("that is locked at a shutdown is waited for if a result would be lost", function()
+    local state <close> = states.sqlite()
+    local child = state:start [[
+      ev.job { name = "job", cron = "@reboot", run = function() await_file "go" ev.exit(0) end }]]
+    state:await("job", "running")
+    local db = lock(state)
+    state:touch("go")
+    child:await("cannot write the state")
+    socket.sleep(0.1)
+    db:close()
+    assert.same({ 0, "ok" }, { child:wait().code, state:summary("job") })
   end)
 
   it("leaves its runs to a frozen host, and takes them from a dead one", function()

@@ -292,8 +292,10 @@ function Engine:drain(grace)
     return
   end
   link:call("drain")
+  -- State that is failing is waited for only if results would be lost.
   local function recorded()
-    return self.running == 0 and (link:is_settled() or link.condition == "failing")
+    local dispensable = link.condition == "failing" and not link.has_news
+    return self.running == 0 and (link:is_settled() or dispensable)
   end
   wait_until(grace, function()
     return recorded() and next(self.hooks) == nil

@@ -16,6 +16,7 @@ local CALLS_A_REQUEST = 1000
 
 ---@class evhost.jobs.Link
 ---@field needed integer reasons, counted by the engine, to keep the loop alive
+---@field has_news? boolean whether a report may not have been committed yet
 ---@field location? evhost.store.Location set once it is open
 ---@field [string] any
 local Link = {}
@@ -31,6 +32,9 @@ function Link.new(locate, engine, events)
   local function plan(_, answered, wake, condition)
     self.waiting = self.waiting and not answered
     self.wake, self.condition = wake and wake / 1e6, condition
+    if answered and not condition and not self.reports[1] then
+      self.has_news = false
+    end
     -- The plan comes before its events, so the thread works on the next batch during this one.
     if self.port and condition == "behind" and self.deferred == 0 and not self.waiting then
       self:send(true)
@@ -96,7 +100,7 @@ end
 function Link:report(...)
   local reports = self.reports
   if not self.closed then
-    reports[#reports + 1] = pack(...)
+    reports[#reports + 1], self.has_news = pack(...), true
     if self.deferred == 0 and not self.waiting then
       self:proceed_soon()
     end

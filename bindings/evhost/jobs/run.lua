@@ -8,6 +8,9 @@ local runs = {}
 local OUTPUT_BYTES = 16 * 1024
 local STATE_BYTES = 16 * 1024 * 1024
 
+-- The end of a run's traceback, which tells its author nothing.
+local OWN_FRAMES = "\n\t%[C%]: in function 'evhost.internal.contain'.*"
+
 ---@class evhost.jobs.Run: evhost.Run
 ---@field _job evhost.jobs.Job
 ---@field _saved string the state that it began with, as JSON, or ""
@@ -158,7 +161,7 @@ function runs.execute_here(job, run)
     return "timeout", ("timed out after %gs"):format(job.timeout)
   elseif status == "failed" then
     if detail and body ~= run_command then
-      runs.keep(run, detail)
+      runs.keep(run, (detail:gsub(OWN_FRAMES, "")))
     end
     return "failed", runs.describe(result)
   elseif detail and not result then

@@ -232,7 +232,7 @@ function occurrences.account(batch, job, row)
       local latest = upto == now - offset
       local runs = latest and (policy.catch_up == "last" or on_time(batch, last + offset))
       if several or not runs then
-        local reason = "no host was there to start it"
+        local reason = "no host could start it in time"
         forgo_until(batch, job, row, runs and last - 1 or last, "missed", reason)
       end
       if runs then
