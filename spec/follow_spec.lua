@@ -303,3 +303,44 @@ describe("a cursor", function()
     end
   end
 end)
+
+describe("ev.follow, in a process of its own,", function()
+  it("looks again by itself only where nothing would tell it of a change", function()
+    local code = [[
+      local tail, looks = require "evhost.tail", {}
+      assert(not tail.is_local "/proc/version" and not tail.is_local(arg[1] .. "/missing"))
+      function tail.is_local(file)
+        looks[file] = (looks[file] or 0) + 1
+        return file:find "/near$"
+      end
+      local near, far = arg[1] .. "/near", arg[1] .. "/far"
+      for _, file in ipairs { near, far } do
+        io.open(file, "w"):close()
+        ev.spawn(function() print((ev.follow(file)())) ev.exit() end)
+      end
+      repeat ev.sleep(0.05) until looks[far] and looks[far] > 1
+      ev.sleep(0.05)
+      print(looks[near])
+      io.open(near, "a"):write("news\n"):close()]]
+    assert.equal("1\nnews\n", host.output(code, { args = { shell.folder() } }))
+  end)
+
+  it("raises, and skips no rotated file, when fds run short", function()
+    local code = [[
+      local file, held = arg[1] .. "/log", {}
+      io.open(file, "w"):write("one\n"):close()
+      local follower = ev.follow(file, { wait = false })
+      print((follower()))
+      for suffix, text in ipairs { "two\n", "three\n" } do
+        os.rename(file, file .. "." .. 3 - suffix)
+        io.open(file, "w"):write(text):close()
+      end
+      repeat local null = io.open("/dev/null") held[#held + 1] = null until not null
+      table.remove(held):close()
+      print((pcall(follower)))
+      for _, null in ipairs(held) do null:close() end
+      for line in follower do print(line) end]]
+    local options = { args = { shell.folder() }, before = "ulimit -n 64" }
+    assert.equal("one\nfalse\ntwo\nthree\n", host.output(code, options))
+  end)
+end)

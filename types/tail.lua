@@ -57,8 +57,15 @@ function tail.open(path) end
 ---@return string? code
 function tail.status(path) end
 
+---Whether it exists, on a file system that is known to tell of every change.
+---@param path string
+---@return boolean
+function tail.is_local(path) end
+
 ---@param folder string
 ---@return string[]? names
+---@return string? reason
+---@return string? code
 function tail.list(folder) end
 
 ---@param path string

@@ -9,7 +9,7 @@ local tail = require "evhost.tail"
 local OPTIONS = { from = "string", wait = "boolean", limit = "number" }
 local DEFAULT_LIMIT = 16 << 20
 local GATHER = 0.005 -- so that a busy log is read in batches
-local POLL = 1 -- a network file system tells of no change
+local POLL = 1 -- nothing tells of changes on a network file system, or of a mount
 local OLD_POLL, OLD_PATIENCE = 0.1, 60 -- for files that have lost the name, but not their writers
 
 ---One open file.
@@ -114,14 +114,13 @@ function State:recover(source)
   end
 end
 
----Whether to search the folder again. File times are coarse, so a recent one proves nothing.
+---While this stays the same, the folder needs no new search. File times are coarse, so a recent one
+---proves nothing.
 ---@param live evhost.tail.Status?
----@return boolean
-function State:may_have_rotated(live)
-  local seen = self.seen
+---@return string? look
+local function look_of(live)
   local is_recent = live and math.abs(os.time() - live.modified // 1000000000) <= 1
-  self.seen = not is_recent and (live and live.id .. " " .. live.modified or "none") or nil
-  return self.seen == nil or self.seen ~= seen
+  return not is_recent and (live and live.id .. " " .. live.modified or "none") or nil
 end
 
 ---Nothing in a file that was empty shows that it has since been filled, copied and truncated.
@@ -129,10 +128,12 @@ end
 ---@return boolean has_moved
 function State:go_to_missed_copy(source)
   local live = tail.status(self.path)
-  local copy = live
-    and live.id == source.id
-    and self:may_have_rotated(live)
-    and self.rotation:next_rotated(source.reader)
+  local look = look_of(live)
+  if not live or live.id ~= source.id or (look and look == self.seen) then
+    return false
+  end
+  local copy = self.rotation:next_rotated(source.reader)
+  self.seen = look
   if copy then
     source.reader:close()
     self:adopt(copy)
@@ -144,12 +145,14 @@ end
 ---@return boolean has_moved
 function State:move_on()
   local source, live = self.current, tail.status(self.path)
-  if (source and live and live.id == source.id) or not self:may_have_rotated(live) then
+  local look = look_of(live)
+  if (source and live and live.id == source.id) or (look and look == self.seen) then
     return false
   end
   -- Opened first, or a rotation after the listing would hide a file.
   local reader = rotation.open(self.path)
   local rotated = self.rotation:next_rotated(source and source.reader)
+  self.seen = look -- only now, so that a search that raised is made again
   if rotated or (reader and source and reader:status().size == 0) then
     local _ <close> = reader
     reader = rotated
@@ -198,7 +201,7 @@ function State:wait()
   local live = tail.status(self.path)
   local has_old = self.old[1] or (self.current and not (live and live.id == self.current.id))
   local patience = (has_old or not watcher) and OLD_POLL
-    or internal.is_virtual() and math.huge
+    or (internal.is_virtual() or tail.is_local(self.path)) and math.huge
     or POLL
   ev.timeout(patience, bell.recv, bell)
 end

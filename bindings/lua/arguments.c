@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/duration.h"
+#include "core/error_text.h"
 #include "core/signals.h"
 #include "lua/handle.h"
 #include "lua/stream.h"
@@ -112,11 +113,9 @@ int check_signal(lua_State *L, int index) {
 }
 
 int push_failure(lua_State *L, const char *what, int error) {
-  char reason[128];
-  char code[48];
-  uv_strerror_r(-error, reason, sizeof reason);
+  ErrorText text = error_text(error);
   lua_pushnil(L);
-  lua_pushfstring(L, "%s%s%s", what ? what : "", what ? ": " : "", reason);
-  lua_pushstring(L, uv_err_name_r(-error, code, sizeof code));
+  lua_pushfstring(L, "%s%s%s", what ? what : "", what ? ": " : "", text.reason);
+  lua_pushstring(L, text.code);
   return 3;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/error_text.h"
 #include "core/log_line.h"
 #include "core/trail.h"
 #include "lua/arguments.h"
@@ -111,8 +112,8 @@ static void repair(Loop *loop, Deadline *deadline) {
   if (error) deadline_start(loop, deadline, RETRY, repair);
   if (!is_news) return;
   lua_State *L = loop->dispatcher;
-  const char *reason = uv_strerror(-error);
-  log_event("warn", lua_pushfstring(L, "cannot watch %s for now: %s", watcher->path, reason), NULL);
+  lua_pushfstring(L, "cannot watch %s for now: %s", watcher->path, error_text(error).reason);
+  log_event("warn", lua_tostring(L, -1), NULL);
   lua_pop(L, 1);
 }
 

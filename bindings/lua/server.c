@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "core/error_text.h"
 #include "core/log_line.h"
 #include "core/socket.h"
 #include "lua/arguments.h"
@@ -62,10 +63,9 @@ static void pause_accepting(Loop *loop, Server *server, int error) {
   server->quiet_until = clock_now() + WARNING_INTERVAL;
   char address[ADDRESS_TEXT_SIZE];
   char message[3 * ADDRESS_TEXT_SIZE];
-  char reason[ADDRESS_TEXT_SIZE];
   address_format(&server->address, address);
   (void)snprintf(message, sizeof message, "cannot accept connections on %s for now: %s", address,
-                 uv_strerror_r(-error, reason, sizeof reason));
+                 error_text(error).reason);
   log_event("warn", message, NULL);
 }
 

@@ -68,6 +68,17 @@ local function is_older(a, b)
   return rank(a) < rank(b)
 end
 
+---A folder that is missing or closed to us has none. To say so when fds are short would skip files.
+---@param folder string
+---@return string[]
+local function names_in(folder)
+  local names, reason, code = tail.list(folder)
+  if code == "EMFILE" or code == "ENFILE" or code == "ENOMEM" then
+    error(("follow: cannot list %s: %s"):format(folder, reason), 0)
+  end
+  return names or {}
+end
+
 ---The rotated files, oldest first, beside the path and beside what it links to.
 ---@param inode? integer also wanted, under any name
 ---@return evhost.follow.File[] files
@@ -79,7 +90,7 @@ function Rotation:scan(inode)
   for _, path in ipairs { self.path, tail.resolve(self.path) } do
     local base = path:match "[^/]*$"
     local folder = path:sub(1, -#base - 1)
-    for _, name in ipairs(tail.list(folder .. ".") or {}) do
+    for _, name in ipairs(names_in(folder .. ".")) do
       local suffix = rotated_suffix(name, base)
       local file = (suffix or inode) and tail.status(folder .. name) --[[@as evhost.follow.File?]]
       if file and not seen[file.id] and (suffix or file.inode == inode) then
@@ -229,16 +240,16 @@ end
 ---@param left evhost.tail.Reader? what has just been read to its end
 ---@return evhost.tail.Reader? reader
 function Rotation:next_rotated(left)
-  local was_done, left_id, chosen = self.done, left and left:status().id, nil
-  self.done = {}
+  local done, left_id, chosen = {}, left and left:status().id, nil
   for _, file in ipairs(self:list()) do
-    local is_done = was_done[file.id]
+    local is_done = self.done[file.id]
       or file.id == left_id
       or file.modified < self.since
       or left ~= nil and file.size > 0 and is_copy(file, left)
-    self.done[file.id] = is_done or nil
+    done[file.id] = is_done or nil
     chosen = chosen or not is_done and file.size > 0 and file
   end
+  self.done = done
   if not chosen then
     return nil
   end

@@ -6,17 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <uv.h>
+#ifdef __linux__
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#endif
 
+#include "core/error_text.h"
 #include "lua/tail/reader.h"
 
 static const char READER_TYPE[] = "evhost.tail.reader";
 
 static int push_errno(lua_State *L, int error) {
-  char text[128];
+  ErrorText text = error_text(error);
   lua_pushnil(L);
-  lua_pushstring(L, uv_strerror_r(-error, text, sizeof text));
-  lua_pushstring(L, uv_err_name_r(-error, text, sizeof text));
+  lua_pushstring(L, text.reason);
+  lua_pushstring(L, text.code);
   return 3;
 }
 
@@ -57,6 +61,26 @@ static int push_status(lua_State *L, int fd, const char *path) {
 
 static int l_status(lua_State *L) {
   return push_status(L, AT_FDCWD, luaL_checkstring(L, 1));
+}
+
+// Those on other machines, or in user space, can change without the kernel knowing.
+static bool is_on_local_file_system(const char *path) {
+#ifdef __linux__
+  enum { ZFS_MAGIC = 0x2FC12FC1 };
+  static const uint32_t LOCAL[] = {
+      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,    ZFS_MAGIC,
+      TMPFS_MAGIC,      F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
+  struct statfs system;
+  if (statfs(path, &system) < 0) return false;
+  for (size_t i = 0; i < sizeof LOCAL / sizeof *LOCAL; i++)
+    if ((uint32_t)system.f_type == LOCAL[i]) return true;
+#endif
+  return false;
+}
+
+static int l_is_local(lua_State *L) {
+  lua_pushboolean(L, is_on_local_file_system(luaL_checkstring(L, 1)));
+  return 1;
 }
 
 static int l_resolve(lua_State *L) {
@@ -183,8 +207,9 @@ static const luaL_Reg METHODS[] = {
     {"discard", l_discard},   {"head", l_head},     {"cursor", l_cursor}, {"close", l_close},
     {"status", l_own_status}, {"__close", l_close}, {"__gc", l_close},    {NULL, NULL}};
 
-static const luaL_Reg FUNCTIONS[] = {
-    {"open", l_open}, {"status", l_status}, {"list", l_list}, {"resolve", l_resolve}, {NULL, NULL}};
+static const luaL_Reg FUNCTIONS[] = {{"open", l_open},         {"status", l_status},
+                                     {"list", l_list},         {"resolve", l_resolve},
+                                     {"is_local", l_is_local}, {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_evhost_tail(lua_State *L) {
   luaL_newmetatable(L, READER_TYPE);
