@@ -371,3 +371,36 @@ describe("TLS", function()
     assert.matches("^ECERT.*localhost", failure(http.get("https://localhost:" .. port, trust)))
   end)
 end)
+
+describe("many requests at once", function()
+  it("let timers run while they start, and each end at its own timeout", function()
+    local code = [[
+      local http = require "evhost.http"
+      local silent = assert(require("socket").bind("127.0.0.1", 0))
+      local url = "http://127.0.0.1:" .. select(2, silent:getsockname())
+      local timed_out, ticks, ticks_before_last = 0, 0, nil
+      ev.every(0.001, function() ticks = ticks + 1 end):unref()
+      ev.group(function(group)
+        for i = 1, 400 do
+          group:spawn(function()
+            local code = select(3, http.get(url, { timeout = i % 20 / 1000 }))
+            timed_out = timed_out + (code == "ETIMEDOUT" and 1 or 0)
+          end)
+        end
+        group:spawn(function()
+          http.get "not a URL" -- ends as soon as it has its turn
+          ticks_before_last = ticks
+        end)
+      end)
+      print(timed_out, ticks_before_last > 0)]]
+    assert.equal("400\ttrue\n", host.output(code))
+  end)
+
+  it("fail for lack of fds, and not of a module", function()
+    local code = [[
+      local http, files = require "evhost.http", {}
+      repeat local file = io.open("/dev/null") files[#files + 1] = file until not file
+      print(select(3, http.request { url = "http://127.0.0.1:1", json = {} }) ~= nil)]]
+    assert.equal("true\n", host.output(code, { before = "ulimit -n 64" }))
+  end)
+end)

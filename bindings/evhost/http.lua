@@ -3,6 +3,7 @@
 require "evhost"
 local internal = require "evhost.internal"
 local read_request = require "evhost.http.request"
+local take_turn = require "evhost.take_turn"
 
 if not package.searchpath("evhost.curl", package.cpath) then
   error("the HTTP client was not built: install libcurl4-openssl-dev, and build evhost again", 0)
@@ -116,6 +117,7 @@ end
 ---@return string? message
 ---@return string|evhost.HttpResponse|nil detail
 local function send(plan)
+  take_turn()
   local peer, problem = parse(plan.url)
   if not peer then
     return nil, ("%s: bad URL: %s"):format(plan.method, problem), "EINVAL"

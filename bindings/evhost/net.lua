@@ -1,6 +1,7 @@
 -- ev.listen and ev.connect: which of a name's addresses to use, and what to say on failure.
 local ev = require "evhost"
 local internal = require "evhost.internal"
+local take_turn = require "evhost.take_turn"
 
 local net = {}
 
@@ -22,9 +23,12 @@ end
 
 ---@param what string the public function that was called
 ---@param address any
-local function check_address(what, address)
+---@param surplus any what came after the last argument
+local function check_call(what, address, surplus)
   if type(address) ~= "string" then
     error(("%s: address must be a string, got %s"):format(what, type(address)), 3)
+  elseif surplus ~= nil then
+    error(what .. ": it takes no options (ev.timeout limits any wait)", 3)
   end
   local kind, problem = internal.address_kind(address)
   if not kind then
@@ -103,8 +107,8 @@ net.serve = internal.serve
 ---@return evhost.Server? server
 ---@return string? message
 ---@return string? code
-function net.listen(address, fn)
-  check_address("listen", address)
+function net.listen(address, fn, ...)
+  check_call("listen", address, ...)
   if not internal.is_callable(fn) then
     error("listen: fn must be a function, got " .. type(fn), 2)
   end
@@ -185,8 +189,9 @@ end
 ---@return evhost.Stream? stream
 ---@return string? message
 ---@return string? code
-function net.connect(address)
-  check_address("connect", address)
+function net.connect(address, ...)
+  check_call("connect", address, ...)
+  take_turn()
   local stream
   local addresses, reason, code = resolve(address)
   while addresses do

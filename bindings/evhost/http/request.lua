@@ -1,5 +1,6 @@
 -- Checks a script's request, and puts it in the form that evhost.curl takes.
 local internal = require "evhost.internal"
+local json = require "evhost.json"
 local options = require "evhost.options"
 
 local DEFAULT_TIMEOUT = 30
@@ -156,11 +157,12 @@ end
 ---@param plan evhost.http.Plan
 ---@param given table
 local function read_body(plan, given)
-  local body, json, form = given.body, given.json, given.form
-  if (body and form) or (json ~= nil and (body or form)) then
+  local body, form = given.body, given.form
+  if (body and form) or (given.json ~= nil and (body or form)) then
     refuse "give only one of the options 'body', 'json' and 'form'"
-  elseif json ~= nil then
-    plan.body, plan.content_type = require("evhost.json").encode(json), "application/json"
+  elseif given.json ~= nil then
+    local is_encoded, text = pcall(json.encode, given.json) -- or its error would name this line
+    plan.body, plan.content_type = is_encoded and text or error(text, 0), "application/json"
   elseif form then
     plan.body, plan.content_type = url_encode("form", form), "application/x-www-form-urlencoded"
   elseif type(body) == "table" then

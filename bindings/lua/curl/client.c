@@ -56,8 +56,13 @@ static int set_interest(CURL *easy, curl_socket_t fd, int what, void *client, vo
   return 0;
 }
 
+void client_work(Client *client) {
+  act(client, CURL_SOCKET_TIMEOUT, 0);
+}
+
 static void on_timer(uv_timer_t *timer) {
-  act(timer->data, CURL_SOCKET_TIMEOUT, 0);
+  uv_stop(timer->loop); // or libuv might go on to sleep, with a task now ready
+  client_work(timer->data);
 }
 
 static int set_timer(CURLM *multi, long milliseconds, void *data) {

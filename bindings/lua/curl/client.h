@@ -21,3 +21,6 @@ void client_close(Client *client);
 // False when memory or fds have run out.
 bool client_add(Client *client, CURL *easy);
 void client_remove(Client *client, CURL *easy);
+
+// Does now what is due, such as starting a transfer that was just added. It may call on_done.
+void client_work(Client *client);

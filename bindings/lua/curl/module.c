@@ -1,5 +1,7 @@
 // evhost.curl: a task waits for one transfer.
 #include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "lua/curl/transfer.h"
 
@@ -16,21 +18,56 @@ typedef struct {
   bool is_closed;
 } Session;
 
+static void free_deadline(uv_handle_t *deadline) {
+  free(deadline);
+}
+
 static void leave_client(Loop *loop, Fiber *fiber) {
   Transfer *transfer = fiber->subject;
   client_remove(transfer->client, transfer->easy);
+  uv_close((uv_handle_t *)transfer->deadline, free_deadline);
   transfer->fiber = NULL;
   loop->clock_holds--;
 }
 
-static void on_done(CURL *easy, CURLcode result) {
-  char *data = NULL;
-  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
-  Transfer *transfer = (Transfer *)data;
-  Loop *loop = transfer->fiber->loop;
+static void end_transfer(Transfer *transfer, CURLcode result) {
   transfer->result = result;
-  transfer->extension->wait_wake(loop, transfer->fiber);
-  uv_stop(&loop->uv); // or, after a timer, libuv would go on to sleep in its poll
+  transfer->extension->wait_wake(transfer->fiber->loop, transfer->fiber);
+}
+
+static void on_done(CURL *easy, CURLcode result) {
+  char *transfer = NULL;
+  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &transfer);
+  end_transfer((Transfer *)transfer, result);
+}
+
+// A busy libcurl now and then uses up its own timer just before the deadline, and waits for ever.
+static void on_deadline(uv_timer_t *deadline) {
+  Transfer *transfer = deadline->data;
+  uv_stop(deadline->loop); // or libuv might go on to sleep, with a task now ready
+  transfer_fail(transfer, ETIMEDOUT, "timed out with %zu bytes of the body received",
+                transfer->received);
+  end_transfer(transfer, CURLE_OPERATION_TIMEDOUT);
+}
+
+// False when memory or fds have run out.
+static bool join_client(Loop *loop, Fiber *fiber, Transfer *transfer) {
+  uv_timer_t *deadline = malloc(sizeof *deadline);
+  if (!deadline || !client_add(transfer->client, transfer->easy)) {
+    free(deadline);
+    return false;
+  }
+  uv_timer_init(&loop->uv, deadline);
+  deadline->data = transfer;
+  uv_update_time(&loop->uv);
+  double milliseconds = ceil(fmax(transfer->timeout, 0) * 1000) + 1; // libuv rounds the time down
+  uv_timer_start(deadline, on_deadline, (uint64_t)fmin(milliseconds, 0x1p62), 0);
+  transfer->deadline = deadline;
+  transfer->fiber = fiber;
+  fiber->subject = transfer;
+  fiber->release = leave_client;
+  loop->clock_holds++;
+  return true;
 }
 
 static int close_transfer(lua_State *L) {
@@ -72,11 +109,8 @@ static int l_perform(lua_State *L) {
   Fiber *fiber = loop->current;
   if (!extension->wait_park(L, fiber, WAIT_FOR_EVENT, finish))
     return extension->wait_suspend(L, loop, fiber);
-  if (client_add(transfer->client, transfer->easy)) {
-    transfer->fiber = fiber;
-    fiber->subject = transfer;
-    fiber->release = leave_client;
-    loop->clock_holds++;
+  if (join_client(loop, fiber, transfer)) {
+    client_work(transfer->client); // in this task's time, which the loop rations
   } else {
     transfer_fail(transfer, ENOMEM, "not enough memory or fds");
     extension->wait_wake(loop, fiber);

@@ -30,7 +30,7 @@ static curl_socket_t open_socket(void *data, curlsocktype purpose, struct curl_s
   (void)purpose;
   int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
   if (fd < 0 && (errno == EMFILE || errno == ENFILE))
-    transfer_fail(data, errno, "%s", uv_strerror(-errno));
+    transfer_fail(data, errno, "%s", error_text(errno).reason);
   return fd;
 }
 
@@ -72,11 +72,10 @@ static void set_peer(lua_State *L, CURL *easy, int index) {
     curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
 }
 
-static void set_timeouts(lua_State *L, CURL *easy, int index) {
-  // Rounded up, since 0 is none to libcurl; and some versions keep it in an int.
-  double whole = ceil(number_field(L, index, "timeout") * 1000);
+static void set_timeouts(lua_State *L, Transfer *transfer, int index) {
+  CURL *easy = transfer->easy;
+  transfer->timeout = number_field(L, index, "timeout");
   double silence = number_field(L, index, "silence");
-  if (whole < INT32_MAX) curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)fmax(whole, 1));
   if (silence == 0) return;
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)silence);
   curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)silence);
@@ -105,7 +104,7 @@ static size_t read_upload(char *into, size_t unit, size_t count, void *data) {
     return (size_t)got;
   }
   transfer_fail(transfer, got ? errno : EIO, "cannot read the body's file: %s",
-                got ? uv_strerror(-errno) : "it has shrunk");
+                got ? error_text(errno).reason : "it has shrunk");
   return CURL_READFUNC_ABORT;
 }
 
@@ -121,7 +120,7 @@ static bool set_upload(Transfer *transfer, const char *path) {
   struct stat file;
   transfer->upload_fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (transfer->upload_fd < 0 || fstat(transfer->upload_fd, &file) < 0)
-    return transfer_fail(transfer, errno, "cannot read %s: %s", path, uv_strerror(-errno));
+    return transfer_fail(transfer, errno, "cannot read %s: %s", path, error_text(errno).reason);
   if (!S_ISREG(file.st_mode))
     return transfer_fail(transfer, EINVAL, "cannot read %s: not a regular file", path);
   transfer->unsent = transfer->upload_size = (size_t)file.st_size;
@@ -162,7 +161,7 @@ bool transfer_prepare(lua_State *L, Transfer *transfer, int index) {
   if (!transfer->easy) return transfer_fail(transfer, ENOMEM, "not enough memory");
   set_constants(transfer);
   set_peer(L, transfer->easy, index);
-  set_timeouts(L, transfer->easy, index);
+  set_timeouts(L, transfer, index);
   return set_headers(L, transfer, index) && set_method_and_body(L, transfer, index) &&
          set_output(L, transfer, index);
 }

@@ -19,7 +19,7 @@ bool transfer_fail(Transfer *transfer, int error, const char *format, ...) {
 
 bool transfer_fail_output(Transfer *transfer, int error) {
   return transfer_fail(transfer, error, "cannot write %s: %s", transfer->output_path,
-                       error == ESPIPE ? "not a regular file" : uv_strerror(-error));
+                       error == ESPIPE ? "not a regular file" : error_text(error).reason);
 }
 
 static bool keep(Transfer *transfer, Buffer *buffer, const char *bytes, size_t count) {
@@ -118,9 +118,8 @@ static void push_head(lua_State *L, const Transfer *transfer) {
   lua_pop(L, 1);
 }
 
-static const char *failure_code(const Transfer *transfer, char *name, size_t size) {
-  int system_error = (int)long_info(transfer, CURLINFO_OS_ERRNO);
-  switch (transfer->result) {
+static const char *failure_code(CURLcode result) {
+  switch (result) {
   case CURLE_COULDNT_RESOLVE_HOST:
   case CURLE_COULDNT_RESOLVE_PROXY:
     return "ENOTFOUND";
@@ -132,7 +131,7 @@ static const char *failure_code(const Transfer *transfer, char *name, size_t siz
   case CURLE_OUT_OF_MEMORY:
     return "ENOMEM";
   case CURLE_COULDNT_CONNECT:
-    return system_error ? uv_err_name_r(-system_error, name, size) : "ECONNREFUSED";
+    return "ECONNREFUSED";
   case CURLE_GOT_NOTHING:
   case CURLE_PARTIAL_FILE:
   case CURLE_SEND_ERROR:
@@ -143,22 +142,22 @@ static const char *failure_code(const Transfer *transfer, char *name, size_t siz
   }
 }
 
-static int push_failure(lua_State *L, const Transfer *transfer) {
-  char text[CURL_ERROR_SIZE];
+static int push_reason(lua_State *L, const char *reason, const char *code) {
   lua_pushnil(L);
-  if (transfer->own_error) {
-    lua_pushstring(L, transfer->own_reason);
-    lua_pushstring(L, uv_err_name_r(-transfer->own_error, text, sizeof text));
-    return 3;
-  }
+  lua_pushstring(L, reason);
+  lua_pushstring(L, code);
+  return 3;
+}
+
+static int push_failure(lua_State *L, const Transfer *transfer) {
+  if (transfer->own_error)
+    return push_reason(L, transfer->own_reason, error_text(transfer->own_error).code);
   // libcurl says only that it could not connect.
   int cause = (int)long_info(transfer, CURLINFO_OS_ERRNO);
   if (transfer->result == CURLE_COULDNT_CONNECT && cause)
-    lua_pushstring(L, uv_strerror_r(-cause, text, sizeof text));
-  else
-    lua_pushstring(L, *transfer->reason ? transfer->reason : curl_easy_strerror(transfer->result));
-  lua_pushstring(L, failure_code(transfer, text, sizeof text));
-  return 3;
+    return push_reason(L, error_text(cause).reason, error_text(cause).code);
+  const char *reason = *transfer->reason ? transfer->reason : curl_easy_strerror(transfer->result);
+  return push_reason(L, reason, failure_code(transfer->result));
 }
 
 int transfer_push_outcome(lua_State *L, Transfer *transfer) {

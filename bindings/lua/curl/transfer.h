@@ -1,6 +1,7 @@
 // One exchange with one server. Redirects, and all other policy, are evhost/http.lua's.
 #pragma once
 
+#include "core/error_text.h"
 #include "lua/curl/client.h"
 #include "lua/curl/download.h"
 #include "lua/extension.h"
@@ -8,7 +9,9 @@
 typedef struct {
   Client *client;
   const Extension *extension;
-  Fiber *fiber; // while the client has it
+  Fiber *fiber;         // while the client has it
+  uv_timer_t *deadline; // for as long as `fiber`
+  double timeout;
   CURL *easy;
   struct curl_slist *request_headers;
   int upload_fd;
