@@ -52,6 +52,62 @@ describe("ev.exec", function()
     assert.matches("^nil\t.*\tENOENT\n", output 'print(ev.exec { "no-such", check = false })')
   end)
 
+  it("says what is wrong with a script's first line", function()
+    for text, message in pairs {
+      ["echo hello\n"] = "nor a script with a #! line\tENOEXEC",
+      ["#!/bin/sh\r\necho hello\r\n"] = "its #! line ends in CRLF",
+      ["#! /no/such -x\n"] = 'its #! line names "/no/such"',
+    } do
+      local folder = shell.folder()
+      os.execute("chmod +x " .. shell.write(folder .. "/tool", text))
+      local code = 'print(ev.exec { "./tool", cwd = arg[1], check = false })'
+      assert.matches(message, output(code, { args = { folder } }), 1, true)
+    end
+  end)
+
+  it("runs the command as it was at the call", function()
+    local code = [[
+      local shared = { "sh", "-c", "echo $0 $N", env = {} }
+      for i = 1, 2 do
+        ev.spawn(function()
+          shared[4], shared.env.N = i, i
+          assert(ev.exec(shared).stdout == i .. " " .. i .. "\n")
+          print "right"
+        end)
+      end]]
+    assert.equal("right\nright\n", output(code))
+  end)
+
+  it("lets timers run while many start at once", function()
+    local code = [[
+      for _ = 1, 100 do ev.spawn(ev.exec, { "sleep", 100 }) end
+      local timer
+      timer = ev.every(0.001, function()
+        if ev.stats().processes == 0 then return end
+        print(ev.stats().processes < 100)
+        timer:cancel()
+        ev.exit()
+      end)]]
+    assert.equal("true\n", output(code))
+  end)
+
+  it("gives no stale PWD", function()
+    local code = [[
+      for _, cwd in ipairs { "/usr", ".." } do
+        io.write(ev.exec { "printenv", "PWD", cwd = cwd, check = false }.stdout)
+      end]]
+    assert.equal("/usr\n", output(code))
+  end)
+
+  it("loses nothing when both outputs go to one file", function()
+    local file = shell.write(shell.folder() .. "/log", "old\n")
+    local code = [[
+      local log = { file = arg[1] }
+      ev.exec { "sh", "-c", "echo a >&2; echo b; echo c >&2", stdout = log, stderr = log }]]
+    output(code, { args = { file } })
+    assert.equal("a\nb\nc\n", shell.read(file))
+  end)
+
   it("refuses mistakes", function()
     for command, message in pairs {
       ['"ls -l"'] = "expected a table",
@@ -64,6 +120,7 @@ describe("ev.exec", function()
       ['{ "true", env = { A = {} } }'] = "env.A must be a string",
       ['{ "true", stdout = { path = "x" } }'] = "unknown option 'path'",
       ['{ "true", stderr = "log.txt" }'] = "a file is { file = path }",
+      ['{ "sort", stdin = { file = "x" }, stdout = { file = "x" } }'] = "is also an output",
       ['{ { "true" }, "cat" }'] = "stage 2 of the pipeline",
     } do
       assert.matches(message, failure(command), 1, true)

@@ -200,6 +200,35 @@ describe("ev.process", function()
     assert.equal("false\tSIGTERM\tSIGTERM\n", output(code))
   end)
 
+  it("ends with a cancelled task or a timeout that started it, after their clean-up", function()
+    local code = [[
+      local in_task, in_timeout
+      local task = ev.spawn(function()
+        in_task = select(2, ev.timeout(100, ev.process, { "cat" }))
+        pcall(ev.sleep, 100)
+        ev.shield(function() print(in_task.stdin:write("alive\n") and in_task.stdout:read()) end)
+      end)
+      repeat ev.sleep(0) until in_task
+      task:cancel()
+      print(in_task:wait().signal)
+      ev.timeout(0.001, function() in_timeout = ev.process { "sleep", 100 } in_timeout:wait() end)
+      print(in_timeout:wait().signal)]]
+    assert.equal("alive\nSIGTERM\nSIGTERM\n", output(code))
+  end)
+
+  it("outlives a task that returns, a wait that times out, and a shield", function()
+    local code = [[
+      local returned = ev.spawn(ev.process, { "cat" }):join()
+      ev.timeout(0.001, returned.wait, returned)
+      local awaited, shielded = ev.process { "cat" }
+      ev.timeout(0.001, function() shielded = ev.shield(ev.process, { "cat" }) awaited:wait() end)
+      for _, p in ipairs { returned, awaited, shielded } do
+        p.stdin:close()
+        print(p:wait().code)
+      end]]
+    assert.equal("0\n0\n0\n", output(code))
+  end)
+
   it("returns a failure to start", function()
     assert.matches(
       "^nil\tcannot run 'no%-such'.*\tENOENT",

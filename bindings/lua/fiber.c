@@ -6,6 +6,7 @@
 #include "lua/group.h"
 #include "lua/handle.h"
 #include "lua/overrun.h"
+#include "lua/process.h"
 #include "lua/scope.h"
 #include "lua/stream.h"
 #include "lua/task.h"
@@ -27,6 +28,7 @@ void fiber_init(Fiber *fiber, Loop *loop, lua_State *thread) {
   list_init(&fiber->waiter.link);
   list_init(&fiber->sibling);
   list_init(&fiber->member);
+  list_init(&fiber->processes);
 }
 
 static void add_to_pool(Loop *loop, Fiber *fiber) {
@@ -144,6 +146,7 @@ static void finish(Loop *loop, Fiber *fiber, bool is_reusable) {
     ending.is_cancelled = errors_is_cancellation(loop->dispatcher, loop, -1);
     ending.is_unhandled = !ending.is_cancelled;
   }
+  if (!list_is_empty(&fiber->processes)) processes_leave_fiber(loop, fiber);
   Handle *origin = fiber->origin;
   if (origin && origin->kind == KIND_TASK) {
     task_finish(loop, (Task *)origin, &ending);

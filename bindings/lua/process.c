@@ -6,12 +6,14 @@
 #include "core/signals.h"
 #include "lua/arguments.h"
 #include "lua/handle.h"
+#include "lua/scope.h"
 #include "lua/stream.h"
 #include "lua/wait.h"
 
 static void finish(Loop *loop, Process *process) {
   child_free(process->child);
   process->child = NULL;
+  list_remove(&process->sibling);
   loop->clock_holds--;
   loop->departures -= process->is_departing;
   loop->references -= process->is_departing;
@@ -51,12 +53,35 @@ void process_follow(Process *process, Child *child) {
   child->owner = process;
   child->notify = on_change;
   process->loop->clock_holds++;
+  Fiber *starter = process->loop->current;
+  list_append(&starter->processes, &process->sibling);
+  process->scope = starter->scope;
 }
 
 static void cancel(Loop *loop, Handle *handle) {
   Process *process = (Process *)handle;
   if (process->child) end_group(loop, process);
   handle_stop(loop, handle);
+}
+
+void processes_leave_scope(Loop *loop, const Scope *scope) {
+  Link *all = &scope->fiber->processes;
+  for (Link *at = all->prev, *previous; at != all; at = previous) {
+    previous = at->prev;
+    Process *process = CONTAINER(at, Process, sibling);
+    if (process->scope != scope) return;
+    process->scope = scope->outer;
+    if (scope->is_cancelled || scope->is_shield) list_remove(at);
+    if (scope->is_cancelled) cancel(loop, &process->handle);
+  }
+}
+
+void processes_leave_fiber(Loop *loop, Fiber *fiber) {
+  while (!list_is_empty(&fiber->processes)) {
+    Process *process = CONTAINER(fiber->processes.next, Process, sibling);
+    list_remove(&process->sibling);
+    if (fiber->is_cancelled) cancel(loop, &process->handle);
+  }
 }
 
 static int wait_step(lua_State *L, Loop *loop, Fiber *fiber) {

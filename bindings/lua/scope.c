@@ -5,6 +5,7 @@
 #include "lua/arguments.h"
 #include "lua/errors.h"
 #include "lua/group.h"
+#include "lua/process.h"
 #include "lua/wait.h"
 
 // Lua's own limit counts only the calls since the last wait, and unwinding takes quadratic time.
@@ -59,6 +60,7 @@ void scope_set_timeout(Loop *loop, Scope *scope, Nanos delay) {
 void scope_leave(Loop *loop, Scope *scope) {
   Fiber *fiber = scope->fiber;
   stop_timing(loop, scope);
+  if (!list_is_empty(&fiber->processes)) processes_leave_scope(loop, scope);
   pop(loop, scope);
   if (!scope->is_shield && !scope->is_cancelled) return;
   wait_update_cancellation(loop, fiber);

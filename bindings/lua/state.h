@@ -90,6 +90,7 @@ struct Fiber {
   Group *owner;
   Link sibling;                        // in loop->fibers
   Link member;                         // in its owner's callbacks
+  Link processes;                      // the running ones that it has started, oldest first
   Anchor thread_anchor, origin_anchor; // held for as long as the fiber exists
   Anchor traceback;
   int stack_top;

@@ -1,4 +1,5 @@
 -- Checks what ev.exec and ev.process are given, and starts one program of it.
+local account = require "evhost.account"
 local internal = require "evhost.internal"
 local options = require "evhost.options"
 
@@ -93,6 +94,16 @@ local function redirection_problem(name, value)
   return nil
 end
 
+---@param first any
+---@param second any
+---@return boolean
+local function is_same_file(first, second)
+  return type(first) == "table"
+    and type(second) == "table"
+    and first.file == second.file
+    and not first.file:find "^/dev/"
+end
+
 ---@param given table
 ---@return string? problem
 local function values_problem(given)
@@ -101,6 +112,9 @@ local function values_problem(given)
     if problem then
       return ("option '%s': %s"):format(name, problem)
     end
+  end
+  if is_same_file(given.stdin, given.stdout) or is_same_file(given.stdin, given.stderr) then
+    return "the file of 'stdin' is also an output, which would spoil it before it is read"
   end
   for _, name in ipairs { "timeout", "kill_after" } do
     local _, problem = internal.duration(given[name] or 0)
@@ -150,13 +164,34 @@ function command.problem(given, is_for_process)
   return argv_problem(given)
 end
 
+---@param original table
+---@return table
+local function copy(original)
+  local result = {}
+  for key, value in pairs(original) do
+    result[key] = type(value) == "table" and copy(value) or value
+  end
+  return setmetatable(result, getmetatable(original))
+end
+
+---A copy of a checked command, since another task may change the script's while this one waits.
+---@param given evhost.Command
+---@return evhost.Command
+function command.own(given)
+  local own = copy(given)
+  if is_same_file(own.stdout, own.stderr) then -- both must append, or one writes over the other
+    own.stderr = { file = own.stderr.file, append = own.stdout.append or own.stderr.append }
+    own.stdout = { file = own.stdout.file, append = true }
+  end
+  return own
+end
+
 ---@param request evhost.ProcessRequest
 ---@param variables table<string, string|number|false>
 ---@param name string
 ---@return string? problem
 ---@return string? code
 local function set_user(request, variables, name)
-  local account = require "evhost.account"
   local user = account.find(name)
   if not user then
     return ("there is no user '%s'"):format(name), "ENOENT"
@@ -184,6 +219,9 @@ local function describe(request, given, stage)
   request.cwd = stage.cwd or given.cwd
   request.timeout, request.kill_after = given.timeout, given.kill_after or KILL_AFTER
   local variables = {}
+  if request.cwd then -- ours would be stale
+    variables.PWD = request.cwd:find "^/" and request.cwd or false
+  end
   if given.user then
     local problem, code = set_user(request, variables, given.user)
     if problem then
@@ -213,6 +251,33 @@ function command.joint(value, is_input)
   return (value == nil or is_text or type(value) == "function") and "pipe" or value
 end
 
+---A child may exit without reading, so a failed write is no failure.
+---@param stream evhost.Stream
+---@param text string
+function command.feed(stream, text)
+  local _ <close> = stream
+  stream:write(text)
+end
+
+---What "no such file" leaves unsaid.
+---@param request evhost.ProcessRequest
+---@return string? hint
+local function explain_absence(request)
+  local program = request.argv[1]
+  local folder = request.cwd and not program:find "^/" and request.cwd .. "/" or ""
+  local script <close> = program:find "/" and io.open(folder .. program) or nil
+  local interpreter = script and (script:read(256) or ""):match "^#![ \t]*([^ \t\n]*)"
+  if interpreter and interpreter:find "\r$" then
+    return "its #! line ends in CRLF"
+  elseif interpreter then
+    return ("its #! line names %q"):format(interpreter)
+  end
+  return #request.argv == 1
+      and program:find " "
+      and "there is no shell: give each argument as an item"
+    or nil
+end
+
 ---@param request evhost.ProcessRequest has its fds, and gets the rest here
 ---@param given evhost.Command
 ---@param stage evhost.Command the same as `given`, except in a pipeline
@@ -232,9 +297,10 @@ function command.start(request, given, stage)
   if process then
     return process
   end
-  local is_a_line = code == "ENOENT" and #stage == 1 and request.argv[1]:find " "
-  local hint = is_a_line and " (there is no shell: give each argument as an item)" or ""
-  return nil, ("cannot run '%s': %s%s"):format(stage[1], problem, hint), code
+  local is_absent = problem == "no such file or directory" -- any other culprit is named in it
+  local hint = is_absent and explain_absence(request)
+  problem = hint and ("%s (%s)"):format(problem, hint) or problem
+  return nil, ("cannot run '%s': %s"):format(stage[1], problem), code
 end
 
 return command

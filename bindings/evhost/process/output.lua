@@ -20,7 +20,7 @@ local LARGEST_PIPE = 1 << 20
 ---@field is_idle? boolean
 ---@field must_stop? boolean
 ---@field has_ended? boolean
-local Output = {}
+local Output = { NAMES = { "stdout", "stderr" } }
 Output.__index = Output
 
 ---@param stream evhost.Stream

@@ -2,6 +2,7 @@
 -- A message is a list of strings. The child's end blocks, so using it never lets other Lua run, and
 -- what it has sent survives its crash.
 local internal = require "evhost.internal"
+local thread = require "evhost.thread"
 
 local wire = { CHILD_FD = 3 }
 
@@ -51,7 +52,7 @@ end
 ---@param ... any
 ---@return string
 function wire.pack(...)
-  return require("evhost.thread").pack("values", ...)
+  return thread.pack("values", ...)
 end
 
 ---@param word string
@@ -61,7 +62,7 @@ function wire.unpack(word)
   local function keep(_, ...)
     values = table.pack(...)
   end
-  require("evhost.thread").dispatch(word, { values = keep })
+  thread.dispatch(word, { values = keep })
   return table.unpack(values, 1, values.n)
 end
 
