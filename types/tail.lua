@@ -63,10 +63,11 @@ function tail.status(path) end
 function tail.is_local(path) end
 
 ---@param folder string
+---@param prefix string of the names that are wanted
 ---@return string[]? names
 ---@return string? reason
 ---@return string? code
-function tail.list(folder) end
+function tail.list(folder, prefix) end
 
 ---@param path string
 ---@return string? path with no links in it

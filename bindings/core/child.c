@@ -11,50 +11,15 @@
 #define LONGEST_PAUSE (32 * MILLISECOND)
 
 #ifdef __linux__
-#include <dirent.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 static int open_pidfd(pid_t pid) {
   return (int)syscall(SYS_pidfd_open, pid, 0);
 }
-
-static bool is_zombie(pid_t pid) {
-  char text[128];
-  (void)snprintf(text, sizeof text, "/proc/%d/stat", pid);
-  int fd = open(text, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return errno == ENOENT;
-  ssize_t length = read(fd, text, sizeof text - 1);
-  close(fd);
-  text[length > 0 ? length : 0] = '\0';
-  const char *name_end = strrchr(text, ')');
-  return name_end && strncmp(name_end, ") Z", 3) == 0;
-}
-
-// Orphans stay in their group until init reaps them, which in a container may be never.
-static bool has_only_zombies(pid_t group) {
-  DIR *processes = opendir("/proc");
-  if (!processes) return false;
-  bool has_zombie = false;
-  bool has_living = false;
-  for (const struct dirent *entry; !has_living && (entry = readdir(processes));) {
-    pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-    if (pid > 0 && getpgid(pid) == group) *(is_zombie(pid) ? &has_zombie : &has_living) = true;
-  }
-  closedir(processes);
-  return has_zombie && !has_living;
-}
 #else
 static int open_pidfd(pid_t pid) {
   (void)pid;
   return -1;
-}
-
-static bool has_only_zombies(pid_t group) {
-  (void)group;
-  return false;
 }
 #endif
 
@@ -90,7 +55,7 @@ static bool is_group_dead(Child *child) {
   if (!child->has_exited) return false;
   reap(child);
   if (kill(-child->pid, 0) < 0 && errno == ESRCH) return true;
-  return child->pause > 2 * MILLISECOND && has_only_zombies(child->pid);
+  return zombies_are_all_that_is_left(&child->zombies, child->pid);
 }
 
 static void go_on_ending(Child *child, Nanos now) {

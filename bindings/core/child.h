@@ -7,6 +7,7 @@
 #include "core/clock.h"
 #include "core/fd_table.h"
 #include "core/spawn.h"
+#include "core/zombies.h"
 
 typedef struct Child Child;
 
@@ -24,6 +25,7 @@ struct Child {
   uv_timer_t timer;
   Nanos deadline; // for it to exit, to obey SIGTERM, or to die of SIGKILL
   Nanos pause;    // between looks, where nothing tells us
+  Zombies zombies;
   ChildNotify notify;
   void *owner;
 };

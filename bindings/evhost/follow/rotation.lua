@@ -70,13 +70,30 @@ end
 
 ---A folder that is missing or closed to us has none. To say so when fds are short would skip files.
 ---@param folder string
+---@param prefix string
 ---@return string[]
-local function names_in(folder)
-  local names, reason, code = tail.list(folder)
+local function names_in(folder, prefix)
+  local names, reason, code = tail.list(folder, prefix)
   if code == "EMFILE" or code == "ENFILE" or code == "ENOMEM" then
     error(("follow: cannot list %s: %s"):format(folder, reason), 0)
   end
   return names or {}
+end
+
+---@param path string
+---@return string folder empty, or with its slash
+---@return string name
+local function split(path)
+  local name = path:match "[^/]*$"
+  return path:sub(1, -#name - 1), name
+end
+
+---@param path string
+---@return string? target nil if the last part of the path is no link
+local function link_target(path)
+  local folder, name = split(path)
+  local target = tail.resolve(path)
+  return target ~= ("%s/%s"):format(tail.resolve(folder .. "."), name) and target or nil
 end
 
 ---The rotated files, oldest first, beside the path and beside what it links to.
@@ -87,10 +104,11 @@ function Rotation:scan(inode)
   local live = tail.status(self.path)
   local files, names = {}, { live and live.id or "" }
   local seen = { [live and live.id or ""] = true }
-  for _, path in ipairs { self.path, tail.resolve(self.path) } do
-    local base = path:match "[^/]*$"
-    local folder = path:sub(1, -#base - 1)
-    for _, name in ipairs(names_in(folder .. ".")) do
+  inode = not (live and live.inode == inode) and inode or nil
+  for _, path in ipairs { self.path, link_target(self.path) } do
+    local folder, base = split(path)
+    local prefix = inode and "" or base:match "^(.+)%.[^.]+$" or base
+    for _, name in ipairs(names_in(folder .. ".", prefix)) do
       local suffix = rotated_suffix(name, base)
       local file = (suffix or inode) and tail.status(folder .. name) --[[@as evhost.follow.File?]]
       if file and not seen[file.id] and (suffix or file.inode == inode) then

@@ -6,6 +6,7 @@ local options = require "evhost.options"
 local command = {}
 
 local KILL_AFTER = 2
+local PIECE = 256 << 10 -- of stdin: a stream copies what it cannot send at once
 
 local PROCESS_TYPES = {
   cwd = "string",
@@ -256,7 +257,11 @@ end
 ---@param text string
 function command.feed(stream, text)
   local _ <close> = stream
-  stream:write(text)
+  for at = 1, #text, PIECE do
+    if not stream:write(text:sub(at, at + PIECE - 1)) then
+      return
+    end
+  end
 end
 
 ---What "no such file" leaves unsaid.

@@ -91,9 +91,12 @@ static int l_resolve(lua_State *L) {
 
 static int push_names(lua_State *L) {
   DIR *folder = lua_touserdata(L, 1);
+  size_t length = 0;
+  const char *prefix = lua_tolstring(L, 2, &length);
   lua_newtable(L);
   lua_Integer count = 0;
   for (const struct dirent *entry; (entry = readdir(folder));) {
+    if (strncmp(entry->d_name, prefix, length) != 0) continue;
     lua_pushstring(L, entry->d_name);
     lua_rawseti(L, -2, ++count);
   }
@@ -101,11 +104,13 @@ static int push_names(lua_State *L) {
 }
 
 static int l_list(lua_State *L) {
+  luaL_checkstring(L, 2);
   DIR *folder = opendir(luaL_checkstring(L, 1));
   if (!folder) return push_errno(L, errno);
   lua_pushcfunction(L, push_names);
   lua_pushlightuserdata(L, folder);
-  int status = lua_pcall(L, 1, 1, 0);
+  lua_pushvalue(L, 2);
+  int status = lua_pcall(L, 2, 1, 0);
   closedir(folder);
   return status == LUA_OK ? 1 : lua_error(L);
 }
