@@ -206,6 +206,19 @@ describe("a server", function()
     assert.equal(1, select(2, child:stderr():gsub("cannot accept", "")))
   end)
 
+  it("blames a lack of fds, and not the name, when it cannot look one up", function()
+    local code = [[
+      local listen, held = ev.listen, {}
+      repeat local file = io.open("/dev/null") held[#held + 1] = file until not file
+      repeat
+        table.remove(held):close()
+        local server <close>, _, code = listen("localhost:0", print)
+        assert(server or code == "EMFILE", code)
+      until server
+      print "listened"]]
+    assert.equal("listened\n", host.output(code, { before = "ulimit -n 64" }))
+  end)
+
   it("raises the host's soft limit of fds", function()
     local output = host.output(
       [[

@@ -28,6 +28,8 @@ static int thread_count;
 static void describe_failure(int failure, char *answer) {
   char code[48] = "ENOTFOUND";
   char reason[128] = "no such host";
+  // glibc takes a file or socket that it could not open for a name that is not there.
+  if (errno == EMFILE || errno == ENFILE) failure = EAI_SYSTEM;
   if (failure == EAI_AGAIN || failure == EAI_SYSTEM || failure == EAI_MEMORY) {
     int error = failure == EAI_AGAIN ? UV_EAI_AGAIN : failure == EAI_MEMORY ? UV_ENOMEM : -errno;
     uv_err_name_r(error, code, sizeof code);
@@ -41,6 +43,7 @@ static void find(const Address *address, char *answer) {
   (void)snprintf(port, sizeof port, "%d", address->port);
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
   struct addrinfo *found = NULL;
+  errno = 0;
   int failure = getaddrinfo(address->host, port, &hints, &found);
   if (failure) {
     describe_failure(failure, answer);

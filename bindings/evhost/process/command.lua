@@ -6,7 +6,6 @@ local options = require "evhost.options"
 local command = {}
 
 local KILL_AFTER = 2
-local PIECE = 256 << 10 -- of stdin: a stream copies what it cannot send at once
 
 local PROCESS_TYPES = {
   cwd = "string",
@@ -257,11 +256,7 @@ end
 ---@param text string
 function command.feed(stream, text)
   local _ <close> = stream
-  for at = 1, #text, PIECE do
-    if not stream:write(text:sub(at, at + PIECE - 1)) then
-      return
-    end
-  end
+  stream:write(text)
 end
 
 ---What "no such file" leaves unsaid.
