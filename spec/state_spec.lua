@@ -296,6 +296,20 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       assert.same({ 0, 0 }, { first:wait().code, second:wait().code })
     end)
 
+    it("runs a crowd of jobs, and skips none for a run that has ended", function()
+      local state <close> = new()
+      local output = state:output [[
+        local counts, enough = {}, ev.channel()
+        ev.on_job(function(record)
+          counts[record.status] = (counts[record.status] or 0) + 1
+          if counts.ok == 10000 then enough:close() end
+        end)
+        for i = 1, 2500 do ev.job { name = "job" .. i, every = "10ms", run = nothing } end
+        enough:recv()
+        print(counts.skipped)]]
+      assert.equal("nil\n", output)
+    end)
+
     it("runs @reboot at each start", function()
       local state <close> = new()
       local script = [[ev.job { name = "job", cron = "@reboot", run = nothing }]]

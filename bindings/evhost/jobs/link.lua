@@ -29,14 +29,14 @@ Link.__index = Link
 function Link.new(locate, engine, events)
   local self = setmetatable({ locate = locate, engine = engine, outbox = {} }, Link)
   self.needed, self.deferred, self.reports, self.sent, self.queued = 0, 0, {}, 0, 0
-  local function plan(_, answered, wake, condition)
+  local function plan(_, answered, wake, condition, was_full)
     self.waiting = self.waiting and not answered
     self.wake, self.condition = wake and wake / 1e6, condition
     if answered and not condition and not self.reports[1] then
       self.has_news = false
     end
     -- The plan comes before its events, so the thread works on the next batch during this one.
-    if self.port and condition == "behind" and self.deferred == 0 and not self.waiting then
+    if self.port and was_full and condition == "behind" and not self.waiting then
       self:send(true)
     end
   end
@@ -95,7 +95,7 @@ function Link:call(...)
   end
 end
 
----Like `call`, for news of an attempt, which is never held back: overlap depends on it.
+---Like `call`, for news of an attempt, which goes ahead of calls: overlap depends on it.
 ---@param ... any
 function Link:report(...)
   local reports = self.reports
@@ -142,8 +142,10 @@ end
 
 ---@param leftovers boolean
 function Link:send(leftovers)
-  local tick = pack("tick", leftovers)
-  local calls = self:take_unsent(CALLS_A_REQUEST, internal.is_exiting() and DRAIN .. tick or tick)
+  local tick = (internal.is_exiting() and DRAIN or "") .. pack("tick", leftovers)
+  -- A crowd of jobs is started before their results are handed in, unless calls are waiting too.
+  local is_bare = leftovers and self.queued == self.sent
+  local calls = is_bare and { tick } or self:take_unsent(CALLS_A_REQUEST, tick)
   self.waiting = true
   if self.port then
     self.port:send(calls)

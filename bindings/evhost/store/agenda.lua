@@ -60,9 +60,10 @@ end
 ---Takes up to `limit` jobs whose time has come, with their mail.
 ---@param now integer
 ---@param limit integer
+---@param only_idle boolean whether to stop at a job with an attempt under way on this host
 ---@return evhost.store.Job[] jobs
 ---@return table<evhost.store.Job, table[]|false> mail
-function Agenda:take(now, limit)
+function Agenda:take(now, limit, only_idle)
   local jobs, mail, count, times = {}, {}, 0, self.times
   while count < limit and times[1] and times[1] <= now do
     local time = times[1]
@@ -70,7 +71,10 @@ function Agenda:take(now, limit)
     local at, last = list.next, #list
     while at <= last and count < limit do
       local job = list[at]
-      if job.wake == time then
+      if only_idle and job.held > 0 then
+        limit = count
+        break
+      elseif job.wake == time then
         job.wake = false
       elseif not job.inbox then
         job = nil

@@ -156,9 +156,10 @@ function calls.drain(self)
   self.draining = true
 end
 
--- A tick that is sent before the last batch has run takes only what that batch left over.
+-- A tick that is sent before the last batch has run takes only what was left over, and it may come
+-- without the latest reports, so it takes no job that those could concern.
 function calls.tick(self, leftovers)
-  self.asked, self.horizon = true, leftovers and self.taken_at
+  self.asked, self.horizon = true, leftovers and self.taken_at or nil
 end
 
 ---Puts every job on a new agenda: without its stale items or, given a letter, for now.
@@ -327,14 +328,13 @@ function Ledger:transact()
     self:sweep()
   end
   batch.awake_since = self.woke or me.awake_since or self.now
-  local horizon = math.min(self.horizon or self.now, self.now)
-  batch.jobs, batch.mail = self.agenda:take(horizon, self.asked and BATCH_JOBS or 0)
+  local leftovers, horizon = self.horizon ~= nil, math.min(self.horizon or self.now, self.now)
+  batch.jobs, batch.mail = self.agenda:take(horizon, self.asked and BATCH_JOBS or 0, leftovers)
   if self.asked then
-    self.taken_at = self.now
+    self.taken_at, self.was_full = horizon, #batch.jobs == BATCH_JOBS
     local first, later = self.agenda:first() or math.maxinteger, {}
     for _, request in ipairs(self.requests) do
-      local overtakes = #batch.jobs == BATCH_JOBS or horizon < request.after
-      local waits = first <= request.after and overtakes
+      local waits = first <= request.after and (self.was_full or leftovers)
       table.insert(waits and later or batch.requests, request)
     end
     self.requests = later
@@ -443,7 +443,7 @@ function Ledger:step(bytes)
   if self.asked or #self.events > 0 or wake ~= first or math.abs(self.drift - drift) > 1000 then
     local condition = self.failing_since and "failing" or self:is_behind() and "behind"
     wake = self.failing_since and wall + self.retry_at - steady or wake and wake - self.skew
-    table.insert(self.events, 1, pack("plan", self.asked, wake, condition))
+    table.insert(self.events, 1, pack("plan", self.asked, wake, condition, self.was_full))
   end
   local events = self.events
   self.events, self.asked, self.horizon = {}, false, nil

@@ -54,7 +54,7 @@ function Sqlite:prepare_to_write(location)
     PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA secure_delete = OFF;
-    PRAGMA cache_size = -8192;
+    PRAGMA cache_size = -4096;
     BEGIN IMMEDIATE;
   ]]
   if identify(db) then
