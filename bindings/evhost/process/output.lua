@@ -2,7 +2,9 @@
 local ev = require "evhost"
 local internal = require "evhost.internal"
 
-local LONGEST_LINE = 64 << 10
+local find, sub = string.find, string.sub
+
+local LONGEST_LINE <const> = 64 << 10
 local TAIL_SIZE = 2 << 10
 local LARGEST_PIPE = 1 << 20
 
@@ -49,7 +51,7 @@ function Output:pass_lines(chunk)
   local text, at, sink = self.unsent:sub(self.at) .. chunk, 1, self.sink
   self.unsent, self.at = text, at
   while true do
-    local newline = text:find("\n", at, true)
+    local newline = find(text, "\n", at, true)
     local last = (newline or #text + 1) - 1
     if last - at >= LONGEST_LINE then
       last = cut_near(text, at + LONGEST_LINE - 1)
@@ -59,7 +61,7 @@ function Output:pass_lines(chunk)
     else
       return
     end
-    sink(text:sub(at, last))
+    sink(sub(text, at, last))
     at = self.at
   end
 end

@@ -59,8 +59,37 @@ static void refuse(lua_State *L, const struct place *place, const char *reason) 
   luaL_error(L, "json.encode: %s %s", push_path(L, place), reason);
 }
 
-// A node joins the tree before it is filled, so the scratch owns everything at all times.
-static void attach(struct encoder *encoder, struct place *place, json_t *node) {
+// What a node is made of. Reading it from Lua can raise, so that comes before the arena is in use.
+struct makings {
+  json_type type;
+  lua_Integer integer;
+  lua_Number real;
+  const char *text;
+  size_t length;
+};
+
+static json_t *new_node(const struct makings *makings) {
+  switch (makings->type) {
+  case JSON_OBJECT:
+    return json_object();
+  case JSON_ARRAY:
+    return json_array();
+  case JSON_STRING:
+    return json_stringn_nocheck(makings->text, makings->length);
+  case JSON_INTEGER:
+    return json_integer(makings->integer);
+  case JSON_REAL:
+    return json_real(makings->real);
+  case JSON_NULL:
+    return json_null();
+  default:
+    return json_boolean(makings->type == JSON_TRUE);
+  }
+}
+
+static void attach(struct encoder *encoder, struct place *place, struct makings makings) {
+  arena_use(&encoder->scratch->arena);
+  json_t *node = new_node(&makings);
   int failed = !node;
   place->node = node;
   if (!place->parent)
@@ -69,6 +98,7 @@ static void attach(struct encoder *encoder, struct place *place, json_t *node) {
     failed = json_object_set_new_nocheck(place->parent->node, place->key, node);
   else
     failed = json_array_append_new(place->parent->node, node);
+  arena_use(NULL);
   if (failed) luaL_error(encoder->L, "not enough memory");
 }
 
@@ -123,7 +153,7 @@ static lua_Integer array_length(lua_State *L, const struct place *place) {
 static void encode_array(struct encoder *encoder, struct place *place, lua_Integer length) {
   lua_State *L = encoder->L;
   int table = lua_gettop(L);
-  attach(encoder, place, json_array());
+  attach(encoder, place, (struct makings){.type = JSON_ARRAY});
   for (lua_Integer i = 1; i <= length; i++) {
     struct place item = {.parent = place, .depth = place->depth + 1, .index = i};
     lua_rawgeti(L, table, i);
@@ -135,7 +165,7 @@ static void encode_array(struct encoder *encoder, struct place *place, lua_Integ
 static void encode_object(struct encoder *encoder, struct place *place) {
   lua_State *L = encoder->L;
   int table = lua_gettop(L), key = table + 1, value = table + 2;
-  attach(encoder, place, json_object());
+  attach(encoder, place, (struct makings){.type = JSON_OBJECT});
   for (lua_pushnil(L); lua_next(L, table); lua_settop(L, key)) {
     if (lua_type(L, key) != LUA_TSTRING) refuse(L, place, "was changed by a finalizer");
     struct place member = {.parent = place, .depth = place->depth + 1};
@@ -163,30 +193,31 @@ static void encode_table(struct encoder *encoder, struct place *place) {
     encode_array(encoder, place, length);
 }
 
-static json_t *number_node(struct encoder *encoder, const struct place *place) {
+static struct makings read_number(struct encoder *encoder, const struct place *place) {
   lua_State *L = encoder->L;
-  if (lua_isinteger(L, -1)) return json_integer(lua_tointeger(L, -1));
+  if (lua_isinteger(L, -1)) return (struct makings){JSON_INTEGER, .integer = lua_tointeger(L, -1)};
   lua_Number number = lua_tonumber(L, -1);
   if (isnan(number)) refuse(L, place, "is NaN, which JSON cannot hold");
   if (isinf(number)) refuse(L, place, "is infinite, which JSON cannot hold");
   if (!float_is_short(number)) encoder->has_long_floats = true;
-  return json_real(number);
+  return (struct makings){JSON_REAL, .real = number};
 }
 
-static json_t *scalar_node(struct encoder *encoder, const struct place *place) {
+static struct makings read_scalar(struct encoder *encoder, const struct place *place) {
   lua_State *L = encoder->L;
   int type = lua_type(L, -1);
-  if (type == LUA_TNUMBER) return number_node(encoder, place);
-  if (type == LUA_TBOOLEAN) return json_boolean(lua_toboolean(L, -1));
+  if (type == LUA_TNUMBER) return read_number(encoder, place);
+  if (type == LUA_TBOOLEAN)
+    return (struct makings){.type = lua_toboolean(L, -1) ? JSON_TRUE : JSON_FALSE};
   if (type == LUA_TSTRING) {
     size_t length;
     const char *text = to_utf8(encoder, -1, &length, place, "is");
-    return json_stringn_nocheck(text, length);
+    return (struct makings){JSON_STRING, .text = text, .length = length};
   }
   bool is_null = type == LUA_TNIL || (type == LUA_TLIGHTUSERDATA && !lua_touserdata(L, -1));
   if (!is_null)
     refuse(L, place, lua_pushfstring(L, "is a %s, which JSON cannot hold", lua_typename(L, type)));
-  return json_null();
+  return (struct makings){.type = JSON_NULL};
 }
 
 // Encodes the value on top, and may leave more above it.
@@ -197,7 +228,7 @@ static void encode_value(struct encoder *encoder, struct place *place) {
   if (lua_istable(L, -1))
     encode_table(encoder, place);
   else
-    attach(encoder, place, scalar_node(encoder, place));
+    attach(encoder, place, read_scalar(encoder, place));
 }
 
 bool build_tree(lua_State *L, int index, struct scratch *scratch, bool replace_invalid) {

@@ -5,14 +5,25 @@
 #include <jansson.h>
 #include <lauxlib.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 // Upvalues of encode and decode.
 #define ARRAY_METATABLE lua_upvalueindex(1)
 #define SCRATCH_METATABLE lua_upvalueindex(2)
 
+struct arena {
+  struct block *newest;
+};
+
+void arena_install(void);
+// Until it is called with NULL, jansson allocates there and frees nothing. Call no Lua meanwhile.
+void arena_use(struct arena *arena);
+void arena_free(struct arena *arena);
+
 // What one call holds outside Lua. It is a to-be-closed value, so an error frees it too.
 struct scratch {
-  json_t *tree;
+  struct arena arena;
+  json_t *tree; // in the arena
   char *text;
 };
 

@@ -12,7 +12,7 @@ enum { VALUE = 1, OPTIONS = 2 };
 
 static int free_scratch(lua_State *L) {
   struct scratch *scratch = lua_touserdata(L, 1);
-  json_decref(scratch->tree);
+  arena_free(&scratch->arena);
   free(scratch->text);
   *scratch = (struct scratch){0};
   return 0;
@@ -127,8 +127,10 @@ static int decode(lua_State *L) {
 
   struct scratch *scratch = push_scratch(L);
   json_error_t error;
+  arena_use(&scratch->arena);
   scratch->tree =
       json_loadb(text + skipped, length - skipped, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+  arena_use(NULL);
   if (!scratch->tree) return raise_unreadable(L, &error);
   push_node(L, scratch->tree);
   return 1;
@@ -164,6 +166,7 @@ static void add_function(lua_State *L, const char *name, lua_CFunction function,
 }
 
 __attribute__((visibility("default"))) int luaopen_evhost_json(lua_State *L) {
+  arena_install();
   lua_settop(L, 0);
   lua_newtable(L);
   luaL_newmetatable(L, "evhost.json.array");
