@@ -12,6 +12,7 @@
 #include "script.h"
 
 #define PATIENCE_AFTER_GRACE (5 * SECOND)
+#define ECHO_TIME (20 * MILLISECOND)
 
 static const Loop *hosted_loop;
 static Alarm watchdog;
@@ -41,9 +42,18 @@ static void start_watchdog(void) {
   alarm_set(&watchdog, nanos_add(clock_now() + PATIENCE_AFTER_GRACE, hosted_loop->grace));
 }
 
+// timeout(1), for one, sends its signal to the process and then again to its group.
+static bool is_second_signal(int number) {
+  static _Atomic Nanos latest_at;
+  Nanos now = clock_now();
+  Nanos gap = now - atomic_exchange(&latest_at, now);
+  int before = atomic_exchange(&latest_signal, number);
+  return before && (before != number || gap > ECHO_TIME);
+}
+
 static void observe(int number) {
   if (!is_stop_signal(number)) return;
-  if (atomic_exchange(&latest_signal, number) && is_stopping && !is_worker)
+  if (is_second_signal(number) && is_stopping && !is_worker)
     die("evhost: a second signal; stopping by force\n", 128 + number);
   if (signals_catch_count(number) > 1) return; // the script listens
   unheard_signal = number;

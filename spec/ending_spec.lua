@@ -22,7 +22,7 @@ for _, plain in ipairs { false, true } do
               local _ <close> = on_close(function() print "left" end)
               ev.sleep "1h"
             end)
-            ev.shield(function() ev.spawn(function() ev.sleep(0.01); print "awaited" end):join() end)
+            ev.shield(function() ev.spawn(function() ev.sleep(0); print "awaited" end):join() end)
           end)
           ev.sleep "1h"
         end)

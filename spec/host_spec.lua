@@ -168,6 +168,15 @@ describe("shutdown #loop", function()
   end)
 end)
 
+describe("a stop signal that comes twice at once", function()
+  it("counts as one", function()
+    local code = [[
+      ev.on_shutdown(function() print "orderly" end)
+      ev.kill(ev.pid()); ev.kill(ev.pid())]]
+    assert.equal("orderly\n", host.output(code))
+  end)
+end)
+
 describe("a script that spins", function()
   local SPIN = "ev.defer(function() print 'spinning'\nwhile true do end end)"
 
