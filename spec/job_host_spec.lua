@@ -32,6 +32,37 @@ for _, plain in ipairs { false, true } do
       child:await("timed out after 0.3s")
     end)
 
+    it("keeps its tasks from the script, and answers though a hook ends as cancelled", function()
+      local script = [[
+        local job = ev.job { name = "job", every = "1000d", on_success = function()
+          print(ev.stats().tasks)
+          error(cancellation)
+        end, run = function() print(ev.stats().tasks) end }:unref()
+        ev.timeout(0.001, function() cancellation = select(2, pcall(ev.sleep, 100)) end)
+        print(job:trigger():join().status)]]
+      -- The one task is that of `trigger`.
+      assert.equal("1\n1\nok\n", host.output(script, in_memory(plain)))
+    end)
+
+    it("is recorded with its state, though it has used up the fds", function()
+      local script = [[
+        local hoard, store = {}, ev.store "s"
+        local job = ev.job { name = "job", every = "1000d", tz = "Asia/Tokyo", run = function(run)
+          repeat hoard[#hoard + 1] = io.open "/dev/null" until not io.open "/dev/null"
+          run.state.year = run:date "%Y"
+          store:set("key", { 1 })
+          ev.job { name = "new", cron = "0 0 1 1 *", tz = "Asia/Tokyo", run = error }:unref()
+          ev.jobs().new:history()
+        end }:unref()
+        collectgarbage "stop"
+        assert(os.execute("prlimit --nofile=64 --pid " .. ev.pid()))
+        local record = job:trigger():join()
+        print(record.error or record.status)
+        for _, file in ipairs(hoard) do file:close() end]]
+      local options = { plain = plain, env = { EVHOST_STATE = shell.folder() .. "/state.db" } }
+      assert.equal("ok\n", host.output(script, options))
+    end)
+
     it("keeps the loop alive until it has no occurrence left, unless it is unreferenced", function()
       local script = [[
         ev.job { name = "idle", every = "1000d", run = error }:unref()

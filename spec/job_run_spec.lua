@@ -40,6 +40,20 @@ describe("a run", function()
     assert.same({ "error: failed: no disk" }, log)
   end)
 
+  simulate("stores no frame of evhost's own modules", function()
+    for _, timeout in ipairs { false, 5 } do
+      local record = outcome {
+        timeout = timeout or nil,
+        run = function()
+          ev.store("s"):set(1, 2)
+        end,
+      }
+      assert.matches("^stack traceback:\n.*job_run_spec.lua:%d+>\n", record.output)
+      assert.not_matches("evhost/", record.output)
+      assert.not_matches("contain", record.output)
+    end
+  end)
+
   simulate("fails by raising anything", function()
     local unprintable = setmetatable({}, { __tostring = error })
     for _, value in ipairs { {}, false, 7, unprintable } do
@@ -84,7 +98,8 @@ describe("a run", function()
   simulate("fails by a non-zero exit, or a missing program", function()
     local record = outcome { command = "echo why >&2; exit 3" }
     assert.same({ "failed", "why\n" }, { record.status, record.output })
-    assert.matches("^[^:]*3", record.error)
+    assert.equal("the command exited with status 3: why", record.error)
+    assert.equal("'false' exited with status 1", outcome({ command = { "false" } }).error)
     for _, check in ipairs { true, false } do
       record = outcome { command = { "/no/such/program", check = check } }
       assert.matches("^cannot run '/no/such/program'", record.error)

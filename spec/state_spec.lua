@@ -167,7 +167,9 @@ for _, kind in ipairs { "sqlite", "postgres" } do
         end
       ]]
       local trigger = "for _, job in pairs(ev.jobs()) do job:trigger() end ready() ev.sleep(0.01)"
-      assert.equal("", (state:output(script .. trigger, { flags = { "--grace", "0.5" } })))
+      local printed, log = state:output(script .. trigger, { flags = { "--grace", "0.5" } })
+      assert.equal("", printed)
+      assert.matches("error %[long%] interrupted: its host was shut down", log)
       assert.same({ "ok", "interrupted" }, { state:summary("short"), state:summary("long") })
       assert.equal("long\tinterrupted\n", (state:output(script .. "ready()")))
       assert.equal("", (state:output(script .. "ready()")))

@@ -172,7 +172,11 @@ describe("a state file", function()
     execute(state.place, "UPDATE evhost_jobs SET data = substr(data, 1, 40)")
     local run = state:start(TICKER):wait()
     assert.same({ 1, "" }, { run.code, run.stdout })
-    assert.matches("cannot use the state at .*malformed", run.stderr)
+    local message = "what it holds of job 'job' is malformed"
+    assert.matches("cannot use the state at [^\n]*: " .. message, run.stderr)
+    local opened <close> = assert(state:open())
+    assert.matches(message, select(2, opened:jobs()))
+    assert.matches(message, select(2, opened:history(nil, 1)))
   end)
 
   local function lock(state)
@@ -182,6 +186,20 @@ describe("a state file", function()
     end)
     return db
   end
+
+  it("that another host is making is waited for in silence", function()
+    local state <close> = states.sqlite()
+    sqlite.create(state.place)
+    local db = lock(state)
+    local child = state:start('print "opening" ' .. COUNT)
+    local began = child:await("opening") and socket.gettime()
+    socket.sleep(0.1)
+    db:close()
+    local was_brief = socket.gettime() - began < 0.5
+    local run = child:wait()
+    assert.equal("opening\n1\n", run.stdout)
+    assert.is_false(was_brief and run.stderr:find("locked") ~= nil)
+  end)
 
   -- `obstruct` returns the function that clears the way again.
   local function assert_outlasts(obstruct, why)

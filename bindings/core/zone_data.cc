@@ -71,17 +71,25 @@ bool fill(loaded_zone &loaded, const std::string &source, const char *name) {
   return true;
 }
 
-} // namespace
-
-zone *zone_load(const char *source, const char *name) try {
+zone *look_up(const char *source, const char *name, bool may_load) try {
   // Never destroyed: finalizers may use a zone while the process exits.
   static auto *zones = new std::map<std::pair<std::string, std::string>, loaded_zone>;
   static std::mutex mutex;
   const std::lock_guard<std::mutex> lock(mutex);
   loaded_zone &loaded = (*zones)[{source, name}];
-  return loaded.spans || fill(loaded, source, name) ? &loaded : nullptr;
+  return loaded.spans || (may_load && fill(loaded, source, name)) ? &loaded : nullptr;
 } catch (const std::bad_alloc &) {
   return nullptr;
+}
+
+} // namespace
+
+zone *zone_load(const char *source, const char *name) {
+  return look_up(source, name, true);
+}
+
+zone *zone_find(const char *source, const char *name) {
+  return look_up(source, name, false);
 }
 
 ptrdiff_t zone_format(const zone *zone, int64_t time, const char *format, char *text,

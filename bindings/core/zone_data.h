@@ -14,6 +14,9 @@ extern "C" {
 // `source` is trusted: a path, "UTC" or ZONE_SOURCE_LIBC. Returns NULL if it holds no zone.
 struct zone *zone_load(const char *source, const char *name);
 
+// The same, but only if some thread has loaded it already. It needs no fd.
+struct zone *zone_find(const char *source, const char *name);
+
 // Returns the length of the whole text, and writes it if `size` holds it (with no terminator).
 // Returns -1 when out of memory.
 ptrdiff_t zone_format(const struct zone *zone, int64_t time, const char *format, char *text,

@@ -32,11 +32,13 @@ static struct zone *load_file(const char *path, const char *name) {
   // cctz remembers every failure for good, so ask it only for files that open.
   struct stat file;
   if (stat(path, &file) != 0) return NULL;
+  struct zone *zone = zone_find(path, name);
   errno = 0;
+  if (zone) return zone;
   FILE *readable = S_ISREG(file.st_mode) ? fopen(path, "re") : NULL;
   if (!readable) return NULL;
   fclose(readable);
-  struct zone *zone = zone_load(path, name);
+  zone = zone_load(path, name);
   errno = 0;
   return zone;
 }

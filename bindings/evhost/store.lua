@@ -1,5 +1,6 @@
 -- Existing state, for the commands that read it, pause and resume. Nothing here needs the loop or
 -- runs a script, and every call blocks. Times are Unix seconds.
+local Pages = require "evhost.store.pages"
 local history = require "evhost.store.history"
 local occurrences = require "evhost.store.occurrences"
 local rows = require "evhost.store.row"
@@ -166,7 +167,7 @@ function State:jobs()
   return self:transact(false, function(db, now, alive)
     local found, decoded, newest, ids, numbers = db:all(), {}, 0, {}, {}
     for at = 1, #found, 3 do
-      local row = rows.decode(found[at + 2])
+      local row = rows.decode(found[at], found[at + 2])
       decoded[#decoded + 1], newest = row, math.max(newest, row.declared)
       ids[#decoded], numbers[#decoded] = found[at + 1], row.last_run
     end
@@ -211,21 +212,49 @@ local function no_such_job(db, name)
 end
 
 ---The latest records of one job or of all, newest first, with attempts in progress at the top.
+---It reads in short transactions as it goes, so a reader that stands still holds nothing up.
 ---@param name? string
 ---@param limit integer math.maxinteger for all
+---@return (fun(): evhost.JobRecord?, string?)? next_record gives a message if the state fails
+---@return string? message
+function State:records(name, limit)
+  local pages, message = self:transact(false, function(db, _, alive)
+    local found = name and db:find { name } or db:latest(limit)
+    if name and #found == 0 then
+      return no_such_job(db, name)
+    end
+    return Pages.open(db, { found, not name and db:busy() or nil }, alive, limit)
+  end)
+  local function read_on(db)
+    return pages:read_on(db)
+  end
+  return pages and function()
+    if pages:is_stalled() then
+      local has_read, problem = self:transact(false, read_on)
+      if not has_read then
+        return nil, problem
+      end
+    end
+    return pages:take()
+  end,
+    message
+end
+
+---The same as a list.
+---@param name? string
+---@param limit integer
 ---@return evhost.JobRecord[]? records
 ---@return string? message
 function State:history(name, limit)
-  return self:transact(false, function(db, _, alive)
-    if not name then
-      return history.of_all(db, limit, alive)
+  local records, next_record, message = {}, self:records(name, limit)
+  while next_record do
+    local record, problem = next_record()
+    if not record then
+      return not problem and records or nil, problem
     end
-    local records = history.of_job(db, name, limit, alive)
-    if not records then
-      return no_such_job(db, name)
-    end
-    return records
-  end)
+    records[#records + 1] = record
+  end
+  return nil, message
 end
 
 ---One record stands for all the occurrences of a pause. The next host to look tells of it.
@@ -257,7 +286,7 @@ function State:set_paused(name, paused)
     if #found == 0 then
       return no_such_job(db, name)
     end
-    local id, row = found[2], rows.decode(found[3])
+    local id, row = found[2], rows.decode(name, found[3])
     if paused == (row.paused ~= 0) then
       return false
     end

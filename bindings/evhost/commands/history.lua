@@ -4,7 +4,6 @@ local show = require "evhost.commands.show"
 local state = require "evhost.commands.state"
 
 local DEFAULT_ROWS, DEFAULT_OBJECTS = 20, 1000
-local MOST_AT_ONCE = 5000
 
 local COLUMNS = {
   { title = "JOB" },
@@ -42,25 +41,10 @@ local function row_of(record)
 end
 
 ---@param request evhost.commands.Request
----@param count integer
----@return fun(): evhost.JobRecord?
-local function latest(request, count)
-  local opened = state.open()
-  if count > MOST_AT_ONCE then
-    return require "evhost.commands.records"(opened, request.job)
-  end
-  local records, at = state.expect(opened:history(request.job, count)), 0
-  return function()
-    at = at + 1
-    return records[at]
-  end
-end
-
----@param request evhost.commands.Request
 return function(request)
   local count = request.count or request.json and DEFAULT_OBJECTS or DEFAULT_ROWS
   -- One more than the default shows whether that leaves any out.
-  local next_record, shown = latest(request, request.count or count + 1), 0
+  local next_record, shown = state.records(request.job, request.count or count + 1), 0
   local function take()
     local record = shown < count and next_record() or nil
     shown = shown + (record and 1 or 0)

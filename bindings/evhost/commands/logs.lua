@@ -5,22 +5,18 @@ local state = require "evhost.commands.state"
 
 local DEFAULT_COUNT = 10
 
----Reads further back until enough of the records are of attempts that started.
 ---@param name string
 ---@param count integer
 ---@return evhost.JobRecord[] newest first
 local function latest_attempts(name, count)
-  local opened, limit = state.open(), count
-  while true do
-    local records, attempts = state.expect(opened:history(name, limit)), {}
-    for _, record in ipairs(records) do
-      attempts[#attempts + 1] = record.started and #attempts < count and record or nil
+  local attempts = {}
+  for record in state.records(name, math.maxinteger) do
+    if #attempts == count then
+      break
     end
-    if #attempts == count or #records < limit then
-      return attempts
-    end
-    limit = limit * 4
+    attempts[#attempts + 1] = record.started and record or nil
   end
+  return attempts
 end
 
 ---Only a heading starts at the margin, so that no output can pass for one.

@@ -5,7 +5,7 @@ local internal = require "evhost.internal"
 local output = require "evhost.commands.output"
 local schedule = require "evhost.schedule"
 local show = require "evhost.commands.show"
-local sink = require "evhost.commands.sink"
+local sink = require "evhost.sink"
 local source = require "evhost.commands.source"
 
 local DEFAULT_COUNT = 5

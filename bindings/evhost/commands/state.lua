@@ -54,4 +54,16 @@ function state.expect(answer, problem)
   return exit.failure(problem --[[@as string]])
 end
 
+---The latest records of one job or of all, newest first.
+---@param name? string
+---@param limit integer
+---@return fun(): evhost.JobRecord?
+function state.records(name, limit)
+  local next_record = state.expect(state.open():records(name, limit))
+  return function()
+    local record, problem = next_record()
+    return problem and exit.failure(problem) or record
+  end
+end
+
 return state

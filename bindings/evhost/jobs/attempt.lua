@@ -39,6 +39,9 @@ function Attempt:report(status, problem, state)
   -- stylua: ignore
   engine.link:report("finish", run._job.name, self.serial, self.number, status, self.started,
     microtime(), problem or false, runs.output(run) or false, state)
+  if engine.running == 0 then
+    engine:notify()
+  end
 end
 
 -- However the task ends, even by being abandoned, the attempt is reported.
@@ -104,7 +107,7 @@ function Attempt.start(engine, run, serial)
     progress = false,
   }, Attempt)
   engine.attempts[run], engine.running = self, engine.running + 1
-  self.task = ev.spawn(pcall, perform, self)
+  self.task = internal.hide(ev.spawn(pcall, perform, self))
   return self
 end
 

@@ -157,6 +157,7 @@ local function command_of(command)
   if #command == 0 then
     refuse("option 'command' is empty")
   end
+  require "evhost.process" -- now, as there may be no fd to load it with when the job is due
   local problem = require("evhost.process.command").problem(command)
   return problem and refuse("option 'command': %s", problem) or command
 end

@@ -140,21 +140,35 @@ local function call_hook(what, name, hook, argument)
   end
 end
 
+---@param listeners evhost.jobs.Listener[]
 ---@param record evhost.JobRecord
----@param ticket integer
 ---@param hook? function
 ---@param run? evhost.jobs.Run
-function Engine:announce(record, ticket, hook, run)
+local function call_hooks(listeners, record, hook, run)
   if hook then
     call_hook(record.status == "ok" and "on_success" or "on_failure", record.job, hook, run)
   end
-  for _, listener in ipairs(table.move(self.listeners, 1, #self.listeners, 1, {})) do
+  for _, listener in ipairs(table.move(listeners, 1, #listeners, 1, {})) do
     if listener.fn then
       call_hook("on_job", record.job, listener.fn, record)
     end
   end
+end
+
+---@param self evhost.jobs.Engine
+---@param record evhost.JobRecord
+---@param ticket integer
+---@param ... any the job's hook and its run, if it has one
+local function announce(self, record, ticket, ...)
+  pcall(call_hooks, self.listeners, record, ...) -- which only a cancellation cuts short
   self.hooks[record] = nil
   events.answer(self, ticket, record)
+  self:notify()
+end
+
+-- A run that the shutdown interrupted. Its hooks are left to the next host.
+function events.left(self, name, ...)
+  journal.ended(self.jobs[name], history.record(name, ...))
 end
 
 function events.ended(self, name, ticket, retry_in, previous, state, status, ...)
@@ -176,7 +190,7 @@ function events.ended(self, name, ticket, retry_in, previous, state, status, ...
     run.status, run.previous_status = status, previous ~= "" and previous or nil
     run.error, run.output = record.error, record.output or ""
   end
-  self.hooks[record] = ev.spawn(self.announce, self, record, ticket, hook, run)
+  self.hooks[record] = internal.hide(ev.spawn(announce, self, record, ticket, hook, run))
 end
 
 ---Stops a job from keeping the loop alive.
@@ -272,14 +286,21 @@ function events.lost(self, last_ticket)
   end
 end
 
+---Has those in `wait_until` look again.
+function Engine:notify()
+  if self.news then
+    self.news:close()
+    self.news = nil
+  end
+end
+
 ---@param patience number seconds
----@param condition fun(): boolean
-local function wait_until(patience, condition)
-  local began = ev.now()
-  while not condition() and ev.now() < began + patience do
-    -- A worker that is being replaced may wait for hours, and should then be all but idle.
-    local pause = math.min(0.001 + (ev.now() - began) / 50, 0.25)
-    ev.sleep(math.min(pause, began + patience - ev.now()))
+---@param condition fun(): boolean about the link, the attempts and the hooks
+function Engine:wait_until(patience, condition)
+  local deadline = ev.now() + patience
+  while not condition() and ev.now() < deadline do
+    self.news = self.news or ev.channel(1)
+    ev.timeout(math.max(deadline - ev.now(), 0), self.news.recv, self.news)
   end
 end
 
@@ -287,7 +308,6 @@ end
 ---@param grace number
 function Engine:drain(grace)
   local link = self.link
-  self.draining = true
   if not link.location and not link:has_unsent() then
     return
   end
@@ -297,12 +317,12 @@ function Engine:drain(grace)
     local dispensable = link.condition == "failing" and not link.has_news
     return self.running == 0 and (link:is_settled() or dispensable)
   end
-  wait_until(grace, function()
+  self:wait_until(grace, function()
     return recorded() and next(self.hooks) == nil
   end)
   self.interrupting = "its host was shut down"
   self:stop_attempts(self.interrupting)
-  wait_until(UNWIND, recorded)
+  self:wait_until(UNWIND, recorded)
 end
 
 function Engine:close()
@@ -313,6 +333,7 @@ function Engine:close()
   for ticket in pairs(self.waiters) do
     events.answer(self, ticket, nil)
   end
+  self:notify()
 end
 
 ---Closes, and waits until every attempt and hook has been cancelled.

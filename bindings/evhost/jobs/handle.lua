@@ -2,6 +2,7 @@
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local policies = require "evhost.store.policy"
+local schedules = require "evhost.schedule"
 local timetables = require "evhost.store.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
@@ -134,7 +135,7 @@ function Job:__tostring()
   if timetable.kind == "every" then
     schedule = ("every %gs"):format(timetable.value / 1e6)
   elseif timetable.kind == "at" then
-    local zone = assert(require("evhost.schedule").zone(timetable.zone))
+    local zone = assert(schedules.zone(timetable.zone))
     schedule = "at " .. zone:format(timetable.value / 1e6)
   end
   return ("job '%s' (%s, %s)"):format(self.name, schedule, self.condition)

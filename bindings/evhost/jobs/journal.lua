@@ -1,6 +1,7 @@
 -- What the log says of jobs. Routine lines are rationed, so that a fast job cannot flood it.
 local ev = require "evhost"
 local log = require "evhost.log"
+local schedules = require "evhost.schedule"
 
 local journal = {}
 
@@ -31,7 +32,7 @@ end
 ---@param time number
 ---@return string
 local function date(job, time)
-  return assert(require("evhost.schedule").zone(job.timetable.zone)):format(time)
+  return assert(schedules.zone(job.timetable.zone)):format(time)
 end
 
 ---@param run evhost.jobs.Run

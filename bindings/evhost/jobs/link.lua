@@ -220,6 +220,7 @@ function Link:proceed()
     self.timer:reset(watched and delay or math.min(delay, CLOCK_CHECK))
   end
   self:keep_alive()
+  self.engine:notify()
 end
 
 ---Lets the thread record what is left and end. It blocks for a moment at most.

@@ -1,15 +1,18 @@
 -- The `run` that a job's function and hooks are given, and the execution of one attempt.
 local ev = require "evhost"
 local internal = require "evhost.internal"
+local json = require "evhost.json"
 local log = require "evhost.log"
+local schedules = require "evhost.schedule"
 
 local runs = {}
 
 local OUTPUT_BYTES = 16 * 1024
 local STATE_BYTES = 16 * 1024 * 1024
 
--- The end of a run's traceback, which tells its author nothing.
-local OWN_FRAMES = "\n\t%[C%]: in function 'evhost.internal.contain'.*"
+-- What tells a run's author nothing: the frames below the run, and those of evhost's own modules.
+local FRAMES_BELOW = "\n\t%[C%]: in %a+ '[%a.]*contain'\n\t[^\n]*evhost/jobs/run%.lua:.*"
+local OWN_FRAME = "\n\t[^\n]*/5%.4/evhost/[%l_/]+%.lua:%d+:[^\n]*"
 
 ---@class evhost.jobs.Run: evhost.Run
 ---@field _job evhost.jobs.Job
@@ -25,7 +28,7 @@ local meta = {
     if key ~= "state" then
       return Run[key]
     end
-    run.state = run._saved == "" and {} or require("evhost.json").decode(run._saved)
+    run.state = run._saved == "" and {} or json.decode(run._saved)
     return run.state
   end,
   __tostring = function(run)
@@ -102,7 +105,7 @@ function Run:date(format)
   if format ~= nil and type(format) ~= "string" then
     error("run:date: the format must be a string, got " .. type(format), 2)
   end
-  return assert(require("evhost.schedule").zone(self._job.timetable.zone)):format(self.due, format)
+  return assert(schedules.zone(self._job.timetable.zone)):format(self.due, format)
 end
 
 ---`run.state` as JSON, or nil if the run never touched it. Raises if it cannot be saved.
@@ -115,7 +118,7 @@ function runs.encode_state(run)
   elseif type(state) ~= "table" then
     error("it must be a table, and is a " .. type(state), 0)
   end
-  local text = require("evhost.json").encode(state)
+  local text = json.encode(state)
   if #text > STATE_BYTES then
     error(("it is over the limit of %d MiB"):format(STATE_BYTES >> 20), 0)
   end
@@ -148,6 +151,16 @@ function runs.describe(problem)
   return #text <= OUTPUT_BYTES and text or text:sub(1, 1024) .. " ... " .. tail(text)
 end
 
+---That a shell has failed says nothing of what it was told to run.
+---@param command table
+---@param problem string
+---@return string
+local function blame_command(command, problem)
+  local shell = command[2] == "-c" and ("'%s' "):format(command[1])
+  local is_blamed = shell and problem:sub(1, #shell) == shell
+  return is_blamed and "the command " .. problem:sub(#shell + 1) or problem
+end
+
 ---Runs one attempt in this process, in the calling task. Cancellation raises through it.
 ---@param job evhost.jobs.Job
 ---@param run evhost.jobs.Run
@@ -159,9 +172,11 @@ function runs.execute_here(job, run)
   local status, result, detail = internal.contain(job.timeout, body, run)
   if status == "timeout" then
     return "timeout", ("timed out after %gs"):format(job.timeout)
+  elseif status == "failed" and body == run_command then
+    return "failed", blame_command(job.body --[[@as table]], runs.describe(result))
   elseif status == "failed" then
-    if detail and body ~= run_command then
-      runs.keep(run, (detail:gsub(OWN_FRAMES, "")))
+    if detail then
+      runs.keep(run, (detail:gsub(FRAMES_BELOW, ""):gsub(OWN_FRAME, "")))
     end
     return "failed", runs.describe(result)
   elseif detail and not result then

@@ -1,4 +1,5 @@
 -- What ev.store returns: durable values by key.
+local json = require "evhost.json"
 
 ---@class evhost.jobs.Store: evhost.Store
 ---@field name string
@@ -24,14 +25,14 @@ end
 function Store:get(key)
   check(self, "get", key)
   local text = self.engine():ask("get", self.name, key)
-  return text and require("evhost.json").decode(text)
+  return text and json.decode(text)
 end
 
 function Store:set(key, value)
   check(self, "set", key)
   local text
   if value ~= nil then
-    local encoded, result = pcall(require("evhost.json").encode, value)
+    local encoded, result = pcall(json.encode, value)
     if not encoded then
       error("store:set: cannot store the value: " .. tostring(result), 2)
     elseif #result > MAX_VALUE then

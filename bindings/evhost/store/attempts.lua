@@ -99,6 +99,7 @@ function attempts.finish(batch, job, row, entry, status, started, finished, prob
     entry.phase, entry.ready, retry_in = "waiting", batch.now + delay, delay
   elseif by_shutdown and not given_up then
     entry.phase, entry.ready = "untold", row.last
+    table.insert(batch.events, pack("left", job.name, table.unpack(batch.records, at + 1, at + 10)))
     return
   end
   tell(batch, job, row, ticket, retry_in or false, batch.records, at)

@@ -37,7 +37,7 @@ local pack = require("evhost.thread").pack
 local batches = {}
 
 local PRUNE_STEP = 100
-local scratch = rows.decode(rows.NEW)
+local scratch = { open = {} }
 
 ---The rows of the batch's jobs by id. Jobs that the store has never seen get ids, and no row.
 ---@param batch evhost.store.Batch
@@ -81,7 +81,7 @@ local function advance_jobs(batch)
   local stored, inserts, updates, pruned = load(batch), {}, {}, {}
   for i, job in ipairs(batch.jobs) do
     local before = stored[job.id]
-    local row = rows.decode(before or rows.NEW, scratch)
+    local row = rows.decode(job.name, before or rows.NEW, scratch)
     local last = row.last
     local wake, done = advance(batch, job, row, mail[job])
     batch.wakes[i], batch.done[job] = wake, done or nil

@@ -142,7 +142,7 @@ function history.of_job(db, name, limit, alive)
   if #found == 0 then
     return nil
   end
-  local row = rows.decode(found[3])
+  local row = rows.decode(name, found[3])
   local records = history.running(name, row, alive)
   while #records > limit do
     table.remove(records)
@@ -150,58 +150,6 @@ function history.of_job(db, name, limit, alive)
   local oldest = math.max(row.first, row.last - (limit - #records) + 1)
   local ended = history.read(db, name, found[2], row.last, oldest)
   return table.move(ended, 1, #ended, #records + 1, records)
-end
-
----@param a evhost.JobRecord
----@param b evhost.JobRecord
----@return boolean
-local function newer(a, b)
-  local a_time, b_time = a.finished or math.huge, b.finished or math.huge
-  if a_time ~= b_time then
-    return a_time > b_time
-  elseif a.due ~= b.due then
-    return a.due > b.due
-  end
-  return a.job < b.job
-end
-
----The latest records of all jobs, newest first. It reads further back, in growing steps, only
----in the jobs whose records still make the cut.
----@param db evhost.store.Backend
----@param limit integer
----@param alive table<integer, any>
----@return evhost.JobRecord[]
-function history.of_all(db, limit, alive)
-  local records, sources, busy, latest = {}, {}, db:busy(), db:latest(limit)
-  local function add(more)
-    table.move(more, 1, #more, #records + 1, records)
-  end
-  for at = 1, #busy, 3 do
-    add(history.running(busy[at], rows.decode(busy[at + 2]), alive))
-  end
-  for at = 1, #latest, 3 do
-    local row = rows.decode(latest[at + 2])
-    table.insert(sources, { name = latest[at], id = latest[at + 1], row = row, next = row.last })
-  end
-  local step = math.min(limit // math.max(#sources, 1), 1 << 40) + 1
-  repeat
-    for _, source in ipairs(sources) do
-      local oldest = math.max(source.row.first, source.next - step + 1)
-      local more = history.read(db, source.name, source.id, source.next, oldest)
-      source.next, source.oldest = oldest - 1, more[#more]
-      add(more)
-    end
-    table.sort(records, newer)
-    records = table.move(records, 1, math.min(limit, #records), 1, {})
-    local cut, unfinished = records[limit], {}
-    for _, source in ipairs(sources) do
-      if source.oldest and source.next >= source.row.first then
-        unfinished[#unfinished + 1] = (not cut or newer(source.oldest, cut)) and source or nil
-      end
-    end
-    sources, step = unfinished, step * 2
-  until #sources == 0
-  return records
 end
 
 ---One record of each of many jobs.

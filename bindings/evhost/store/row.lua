@@ -74,10 +74,11 @@ local function extend(row)
   return entry
 end
 
+---@param name string the job's, for the message
 ---@param data string
 ---@param row? table an earlier result, whose tables are reused
 ---@return evhost.store.Row
-function rows.decode(data, row)
+function rows.decode(name, data, row)
   row = row or { open = {} }
   local open, at = row.open, decode_head(data, 0, row)
   for i = #open, 1, -1 do
@@ -86,7 +87,10 @@ function rows.decode(data, row)
   while at and #open < row.entries do
     at = decode_entry(data, at, extend(row))
   end
-  return at and row or error("the entry of a job is malformed", 0)
+  if not at or #row.memo % 8 ~= 0 then
+    error(("what it holds of job '%s' is malformed"):format(name), 0)
+  end
+  return row
 end
 
 ---@param row evhost.store.Row

@@ -9,6 +9,7 @@ local Sqlite = setmetatable({}, { __index = Sql })
 Sqlite.__index = Sqlite
 
 local APPLICATION_ID = 0x65766873 -- "evhs"
+local USE_WAL, WAL_TRIES = "PRAGMA journal_mode = WAL", 20
 
 -- Checking a larger file would delay the start. Damage in one is found where it is read.
 local CHECKED_BYTES = 256 << 20
@@ -32,6 +33,18 @@ local function identify(db)
   return false
 end
 
+---SQLite will not wait for the lock that this takes, so hosts that make a file together would fail.
+---@param db evhost.SqliteConnection
+local function use_wal(db)
+  for _ = 1, WAL_TRIES do
+    if pcall(db.script, db, USE_WAL) then
+      return
+    end
+    db:script "BEGIN EXCLUSIVE; ROLLBACK" -- which does wait
+  end
+  db:script(USE_WAL)
+end
+
 ---@param location evhost.store.Location
 function Sqlite:prepare_to_read(location)
   if identify(self.connection) then
@@ -50,8 +63,8 @@ function Sqlite:prepare_to_write(location)
       error("database disk image is malformed", 0)
     end
   end
+  use_wal(db)
   db:script [[
-    PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA secure_delete = OFF;
     PRAGMA cache_size = -4096;

@@ -1,5 +1,7 @@
 -- The occurrences of a schedule, in Unix microseconds. A schedule is stored as text:
 -- "cron EXPRESSION", "every MICROSECONDS", "at MICROSECONDS" or "reboot".
+local schedules = require "evhost.schedule"
+
 local timetables = {}
 
 local SECOND = 1000000
@@ -85,9 +87,8 @@ function timetables.get(schedule, zone)
   end
   timetable = setmetatable({ schedule = schedule, zone = zone }, kinds[kind])
   if kind == "cron" then
-    local library = require "evhost.schedule"
-    local cron, bad_cron = library.cron(detail)
-    local clock, bad_zone = library.zone(zone)
+    local cron, bad_cron = schedules.cron(detail)
+    local clock, bad_zone = schedules.zone(zone)
     if not (cron and clock) then
       return nil, bad_cron or bad_zone
     end
