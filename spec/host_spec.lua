@@ -197,6 +197,11 @@ describe("a script that spins", function()
     assert.matches("stopping by force", child:stderr())
   end)
 
+  it("in a coroutine of its own is warned of with its line", function()
+    local child <close> = host.start "coroutine.wrap(function()\nwhile true do end end)()"
+    assert.truthy(child:await("script.lua:2: this code has held the loop"))
+  end)
+
   it("or blocks in C, is warned of too", function()
     local result = host.run "ev.defer(function()\n\nos.execute 'sleep 1.3' end)"
     assert.matches("script.lua:3: this code has held the loop", result.stderr)

@@ -408,7 +408,7 @@ describe("an owner", function()
     end)
   )
 
-  it("stops code that spins past its time, through pcall and sort, and closes it", function()
+  it("stops code that spins past its time, through pcall, sort and coroutines", function()
     local function spin()
       loop.spin(math.huge)
     end
@@ -421,6 +421,8 @@ describe("an owner", function()
       { spin },
       { stubbornly, spin },
       { stubbornly, table.sort, { 1, 2 }, spin },
+      { coroutine.wrap(stubbornly), spin },
+      { coroutine.resume, coroutine.create(coroutine.wrap(stubbornly)), spin },
     } do
       local is_closed = false
       local outcome = contain(0.01, function()

@@ -54,19 +54,34 @@ static void hook(lua_State *L, lua_Debug *event) {
   }
   lua_sethook(L, loop->overrun.displaced_hook, loop->overrun.displaced_mask,
               loop->overrun.displaced_count);
-  ring_by(loop, loop->overrun.stop_at);
+  alarm_set(&loop->overrun.alarm, loop->overrun.stop_at);
   if (now < loop->overrun.warn_at) ring_by(loop, loop->overrun.warn_at);
 }
 
-// The return hook catches a blocking call that is the last thing its callback does.
+// The coroutine that `thread` is resuming, which is the first argument of coroutine.resume and the
+// first upvalue of what coroutine.wrap returns. This only reads, as a signal handler must.
+static lua_State *resumed_by(lua_State *thread) {
+  lua_State *inner = lua_tothread(thread, lua_upvalueindex(1));
+  if (!inner) inner = lua_tothread(thread, 1);
+  lua_Debug frame;
+  return inner && lua_status(inner) == LUA_OK && lua_getstack(inner, 0, &frame) ? inner : NULL;
+}
+
+// A hook reaches one thread. If that has not met it by the next ring, it is inside a C function,
+// which may be running a coroutine of the script's own.
 static void ring(Alarm *alarm) {
+  enum { DEEPEST = 200 }; // Lua's own limit
   Loop *loop = CONTAINER(alarm, Loop, overrun.alarm);
   lua_State *thread = loop->current->thread ? loop->current->thread : loop->overrun.closing;
-  if (!thread || lua_gethook(thread) == hook) return;
+  for (int depth = 0; thread && lua_gethook(thread) == hook; depth++)
+    thread = depth < DEEPEST ? resumed_by(thread) : NULL;
+  if (!thread) return;
   loop->overrun.displaced_hook = lua_gethook(thread);
   loop->overrun.displaced_mask = lua_gethookmask(thread);
   loop->overrun.displaced_count = lua_gethookcount(thread);
+  // The return hook catches a blocking call that is the last thing its callback does.
   lua_sethook(thread, hook, LUA_MASKCOUNT | LUA_MASKRET, 1);
+  alarm_set(alarm, clock_now() + SLACK);
 }
 
 void overrun_open(lua_State *L, Loop *loop) {
