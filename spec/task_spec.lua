@@ -420,6 +420,7 @@ describe("an owner", function()
     for _, body in ipairs {
       { spin },
       { stubbornly, spin },
+      { table.sort, { 1, 2 }, spin },
       { stubbornly, table.sort, { 1, 2 }, spin },
       { coroutine.wrap(stubbornly), spin },
       { coroutine.resume, coroutine.create(coroutine.wrap(stubbornly)), spin },

@@ -74,23 +74,15 @@ local sleep_error = {
 }
 
 -- These are given inline, so that nobody pays for reading the other workloads.
-local EVHOST_START = [[ -e 'local ev = require "evhost" ev.defer(print, "done=1") ev.run()']]
 local start = {
   name = "start",
   title = "start, run one callback, exit",
   contenders = {
-    { "evhost", harness.host .. EVHOST_START },
-    { "module", "lua5.4" .. EVHOST_START },
-    {
-      "luv",
-      [[lua5.4 -e 'local uv = require "luv" local timer = uv.new_timer()
-        timer:start(0, 0, function() print "done=1" timer:close() end) uv.run()']],
-    },
-    {
-      "cqueues",
-      [[lua5.4 -e 'assert(require("cqueues").new():wrap(print, "done=1"):loop())']],
-    },
-    { "Node.js", [[node -e 'setImmediate(() => console.log("done=1"))']] },
+    { "evhost", harness.host .. " bench/start/evhost.lua" },
+    { "module", "lua5.4 bench/start/evhost.lua" },
+    { "luv", "lua5.4 bench/start/luv.lua" },
+    { "cqueues", "lua5.4 bench/start/cqueues.lua" },
+    { "Node.js", "node bench/start/node.js" },
   },
   field = "cpu",
   show_memory = true,

@@ -135,6 +135,7 @@ static void recycle(Loop *loop, Fiber *fiber, bool is_reusable) {
   fiber->origin = NULL;
   fiber->swallowed = 0;
   fiber->has_yielded = fiber->is_cancelled = fiber->must_stop = fiber->has_failed = false;
+  fiber->was_stopped = false;
   add_to_pool(loop, fiber);
 }
 

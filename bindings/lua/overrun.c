@@ -26,17 +26,22 @@ static void warn(lua_State *L, Nanos held) {
   log_event("warn", message, NULL);
 }
 
+// Unlike an error, a yield cannot be swallowed by a pcall. From a coroutine of the script's own it
+// reaches the thread that resumed that, which has the hook too.
 static void stop(lua_State *L, Loop *loop, const lua_Debug *event) {
   Fiber *fiber = loop->current;
   if (fiber->owner) group_time_out(loop, fiber->owner);
   if (event->event != LUA_HOOKCOUNT) return; // only that kind of hook may yield
-  if (L == fiber->thread && lua_isyieldable(L)) {
-    fiber->is_abandoned = true;
+  if (fiber->thread && lua_isyieldable(L)) {
+    fiber->is_abandoned = L == fiber->thread;
     fiber->swallowed = 0;
-    lua_yield(L, 0); // unlike an error, no pcall can swallow this
+    lua_yield(L, 0);
     return;
   }
-  if (L == loop->overrun.closing) loop->overrun.stop_at = clock_now() + SLACK;
+  // The <close> handlers that the error meets get some time, but only once.
+  if (L == loop->overrun.closing || !fiber->was_stopped)
+    loop->overrun.stop_at = clock_now() + SLACK;
+  fiber->was_stopped = true;
   slot_push(loop, SLOT_CANCELLED, L);
   lua_error(L);
 }

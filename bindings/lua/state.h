@@ -93,10 +93,10 @@ struct Fiber {
   Link processes;                      // the running ones that it has started, oldest first
   Anchor thread_anchor, origin_anchor; // held for as long as the fiber exists
   Anchor traceback;
-  int stack_top;
   uint8_t swallowed; // cancellations raised so far
   bool is_parked : 1, awaits_event : 1, has_yielded : 1, is_cancelled : 1, must_stop : 1,
-      is_unref : 1, is_hidden : 1, has_failed : 1, is_rethrowing : 1, is_abandoned : 1;
+      is_unref : 1, is_hidden : 1, has_failed : 1, is_rethrowing : 1, is_abandoned : 1,
+      was_stopped : 1, has_delivery : 1;
 };
 
 // Fixed places on the vault's stack.

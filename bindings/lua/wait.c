@@ -142,21 +142,21 @@ void wait_cancel(Loop *loop, Fiber *fiber) {
   wait_update_cancellation(loop, fiber);
 }
 
-static int resumed(lua_State *L, int status, lua_KContext context) {
+static int resumed(lua_State *L, int status, lua_KContext top) {
   (void)status;
   Fiber *fiber = *(Fiber **)lua_getextraspace(L);
   Loop *loop = loop_of(L);      // before the fiber, which is gone if Lua is closing
   if (loop->current != fiber) { // a script resumed our coroutine: drop its values, and wait on
-    lua_settop(L, fiber->stack_top);
-    return lua_yieldk(L, 0, context, resumed);
+    lua_settop(L, (int)top + fiber->has_delivery);
+    return lua_yieldk(L, 0, top, resumed);
   }
   return wait_finish(L, loop, fiber, fiber->step(L, loop, fiber));
 }
 
 int wait_suspend(lua_State *L, Loop *loop, Fiber *fiber) {
   if (fiber != &loop->root) {
-    fiber->stack_top = lua_gettop(L);
-    return lua_yieldk(L, 0, 0, resumed);
+    fiber->has_delivery = false;
+    return lua_yieldk(L, 0, lua_gettop(L), resumed);
   }
   int results = WAITING;
   while (results == WAITING) {

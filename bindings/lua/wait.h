@@ -65,7 +65,7 @@ static inline bool fiber_is_intact(const Fiber *fiber) {
 static inline void wait_deliver(lua_State *L, Fiber *fiber) {
   if (fiber_is_intact(fiber)) {
     lua_xmove(L, fiber->thread, 1);
-    fiber->stack_top++;
+    fiber->has_delivery = true;
   } else {
     lua_pop(L, 1);
   }

@@ -1,0 +1,1 @@
+assert(require("cqueues").new():wrap(print, "done=1"):loop())

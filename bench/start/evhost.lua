@@ -1,0 +1,3 @@
+local ev = require "evhost"
+ev.defer(print, "done=1")
+ev.run()
