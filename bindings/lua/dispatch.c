@@ -69,6 +69,7 @@ static bool dispatch_event(Loop *loop) {
   fiber_reserve(loop);
   if (loop->has_signals_to_tell && signal_tell_next(loop)) return true;
   if (list_is_empty(&loop->fds.ready)) return fire_timer(loop);
+  if (loop->fd_event_count++ % PREFETCHED_READERS == 0) prefetch_readers(loop);
   fd_table_notify_next(&loop->fds);
   return true;
 }

@@ -1,5 +1,6 @@
 #include "lua/prefetch.h"
 
+#include "lua/stream.h"
 #include "lua/timer.h"
 #include "lua/wait.h"
 
@@ -9,6 +10,11 @@ static inline void prefetch_range(const void *start, size_t size) {
   for (size_t offset = 0; offset < size; offset += CACHE_LINE)
     __builtin_prefetch((const char *)start + offset);
   __builtin_prefetch((const char *)start + size - 1);
+}
+
+static inline void prefetch_userdata(const void *start, size_t size) {
+  enum { HEADER_SIZE = 56 }; // Lua's own part comes first, with the user values
+  prefetch_range((const char *)start - HEADER_SIZE, HEADER_SIZE + size);
 }
 
 static inline void prefetch_frame(lua_State *thread, int level) {
@@ -30,9 +36,8 @@ static void prefetch_fibers(Fiber **fibers, size_t count) {
 }
 
 static void prefetch_handles(Loop *loop, Handle **handles, size_t count) {
-  enum { HEADER_SIZE = 56 }; // Lua's own part of a userdata comes first, with the user values
   for (size_t i = 0; i < count; i++)
-    prefetch_range((char *)handles[i] - HEADER_SIZE, HEADER_SIZE + sizeof(Handle));
+    prefetch_userdata(handles[i], sizeof(Handle));
   for (size_t i = 0; i < count; i++)
     anchor_touch(&loop->anchors, handles[i]->anchor);
 }
@@ -57,4 +62,28 @@ void prefetch_upcoming(Loop *loop) {
   }
   prefetch_fibers(fibers, fiber_count);
   prefetch_handles(loop, handles, handle_count);
+}
+
+void prefetch_readers(Loop *loop) {
+  if (loop->fiber_count < FEW_ENOUGH_TO_BE_CACHED / 4) return; // the kernel needs the cache too
+
+  Stream *streams[PREFETCHED_READERS];
+  size_t stream_count = 0;
+  const Link *ready = &loop->fds.ready;
+  const Link *at = ready->next;
+  for (int i = 0; i < PREFETCHED_READERS && at != ready; i++, at = at->next) {
+    FdListener *listener = CONTAINER(at, FdListener, queued);
+    if (listener->notify != stream_on_readable) continue;
+    streams[stream_count] = CONTAINER(listener, Stream, reading);
+    prefetch_userdata(streams[stream_count++], sizeof(Stream));
+  }
+  Fiber *fibers[PREFETCHED_READERS];
+  size_t fiber_count = 0;
+  for (size_t i = 0; i < stream_count; i++) {
+    prefetch_range(streams[i]->endpoint.poller, sizeof(Poller));
+    __builtin_prefetch(streams[i]->input.bytes);
+    if (!list_is_empty(&streams[i]->readers))
+      fibers[fiber_count++] = wait_first(&streams[i]->readers);
+  }
+  prefetch_fibers(fibers, fiber_count);
 }

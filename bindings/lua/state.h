@@ -173,6 +173,7 @@ struct Loop {
   Fiber root, between;
   lua_State *main_thread;
   FdTable fds;
+  unsigned fd_event_count;
   Link signal_listeners[NSIG];
   Link signal_backlog; // listeners still to be told of the signal in hand
   bool has_signals, has_signals_to_tell;
