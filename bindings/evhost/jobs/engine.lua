@@ -55,10 +55,10 @@ end
 ---@param job evhost.jobs.Job
 ---@param mode "scheduled"|"manual"
 function Engine:declare(job, mode)
-  local now, schedule = timetables.microseconds(ev.time()), job.timetable.schedule
+  local now = timetables.microseconds(ev.time())
   self.editions = self.editions + 1
   job.edition = self.editions
-  self.link:call("declare", job.name, schedule, job.policy.packed, mode, job.edition, now)
+  self.link:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, now)
 end
 
 ---A ticket for one answer.

@@ -6,7 +6,7 @@ local schedules = require "evhost.schedule"
 local timetables = require "evhost.store.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
----@field timetable evhost.store.Timetable
+---@field schedule string
 ---@field policy evhost.store.Policy
 ---@field body function|table
 ---@field engine evhost.jobs.Engine
@@ -43,6 +43,12 @@ local function check_count(method, count, most)
   return integer
 end
 
+---@param job evhost.jobs.Job
+---@return evhost.store.Timetable
+local function timetable_of(job)
+  return (assert(timetables.get(job.schedule, job.policy.zone)))
+end
+
 function Job:trigger()
   check_self(self, "trigger")
   if self.condition == "cancelled" then
@@ -64,10 +70,10 @@ function Job:next(count, after)
   if after ~= nil and not (math.type(after) and after == after) then
     error("job:next: the time to start from must be a Unix time, got " .. tostring(after), 2)
   end
-  local offset = policies.offset(self.policy, self.name)
+  local timetable, offset = timetable_of(self), policies.offset(self.policy, self.name)
   local times, due = {}, timetables.microseconds(after or ev.time()) - offset
   while #times < wanted and self.condition ~= "cancelled" do
-    local following = self.timetable:next(due)
+    local following = timetable:next(due)
     if not following then
       break
     end
@@ -126,11 +132,11 @@ end
 ---@return string
 function Job:zone()
   check_self(self, "zone")
-  return self.timetable.zone
+  return self.policy.zone
 end
 
 function Job:__tostring()
-  local timetable = self.timetable
+  local timetable = timetable_of(self)
   local schedule = timetable.kind == "reboot" and "@reboot" or timetable.schedule
   if timetable.kind == "every" then
     schedule = ("every %gs"):format(timetable.value / 1e6)

@@ -141,7 +141,7 @@ local function briefing_for(job, run)
   local deadline = job.timeout and ev.now() + job.timeout
   local line = debug.getinfo(job.body --[[@as function]], "S").linedefined
   -- stylua: ignore
-  local facts = format:format(job.name, line, job.timetable.zone, deadline, run.due,
+  local facts = format:format(job.name, line, job.policy.zone, deadline, run.due,
     run.attempt, run.manual, ev.worker.id, ev.worker.count, internal.settings.log)
   return snapshot.message() .. wire.encode(facts, run._saved)
 end

@@ -32,7 +32,7 @@ end
 ---@param time number
 ---@return string
 local function date(job, time)
-  return assert(schedules.zone(job.timetable.zone)):format(time)
+  return assert(schedules.zone(job.policy.zone)):format(time)
 end
 
 ---@param run evhost.jobs.Run

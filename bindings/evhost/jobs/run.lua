@@ -105,7 +105,7 @@ function Run:date(format)
   if format ~= nil and type(format) ~= "string" then
     error("run:date: the format must be a string, got " .. type(format), 2)
   end
-  return assert(schedules.zone(self._job.timetable.zone)):format(self.due, format)
+  return assert(schedules.zone(self._job.policy.zone)):format(self.due, format)
 end
 
 ---`run.state` as JSON, or nil if the run never touched it. Raises if it cannot be saved.

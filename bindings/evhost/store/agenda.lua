@@ -57,6 +57,27 @@ function Agenda:first()
   return self.times[1]
 end
 
+---@return integer count of the items at the first time, stale ones included
+function Agenda:crowd()
+  local list = self.lists[self.times[1]]
+  return list and #list - list.next + 1 or 0
+end
+
+---The jobs that are due at the first time, in the order in which `take` would give them.
+---@param limit integer
+---@return evhost.store.Job[]
+function Agenda:peek(limit)
+  local jobs, seen, time = {}, {}, self.times[1]
+  local list = self.lists[time]
+  for at = list.next, math.min(#list, list.next + limit - 1) do
+    local job = list[at]
+    if job.wake == time and not seen[job] then
+      jobs[#jobs + 1], seen[job] = job, true
+    end
+  end
+  return jobs
+end
+
 ---Takes up to `limit` jobs whose time has come, with their mail.
 ---@param now integer
 ---@param limit integer

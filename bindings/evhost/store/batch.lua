@@ -36,6 +36,8 @@ local pack = require("evhost.thread").pack
 ---@field number? integer set once the commit has been asked for
 local batches = {}
 
+batches.MOST_JOBS = 1000
+
 local PRUNE_STEP = 100
 local scratch = { open = {} }
 

@@ -47,6 +47,7 @@ function Roster:differs(hosts)
   return known ~= #hosts
 end
 
+---Tells the batch who is there.
 ---@param batch evhost.store.Batch
 function Roster:describe(batch)
   local me, scheduling, turns, turn = self.me, {}, 0, 0
@@ -59,7 +60,7 @@ function Roster:describe(batch)
   batch.scheduling, batch.turns, batch.turn = scheduling, turns, turn
 end
 
----Strikes the dead from the list, keeps this host on it, and tells the batch who is there.
+---Strikes the dead from the list, and keeps this host on it.
 ---@param batch evhost.store.Batch
 ---@param hosts evhost.store.Host[]
 ---@param steady integer
@@ -96,7 +97,6 @@ function Roster:update(batch, hosts, steady, since)
     vanished = vanished or not alive[id] or host.awake_since and not alive[id].awake_since
   end
   self.alive = alive
-  self:describe(batch)
   return lost, vanished
 end
 

@@ -12,22 +12,27 @@ local SECOND = 1000000
 ---@field kind "cron"|"every"|"at"|"reboot"
 ---@field next fun(self: table, after: integer): integer? the first occurrence later than `after`
 ---@field count fun(self: table, after: integer, upto: integer): integer, integer? and the last
----@field value integer the period, or the time
+---@field value any the parsed expression, the period or the time
 
 local kinds = { cron = {}, every = {}, at = {}, reboot = {} }
 
--- Jobs that share a schedule ask the same question in a row, so the last answer is kept.
+-- Jobs that share a schedule ask the same two questions in turn, so those answers are kept.
+local latest, earlier = {}, {}
+
 function kinds.cron:next(after)
   after = after // SECOND
-  if after ~= self.asked then
-    local time = self.cron:next(after, self.clock)
-    self.asked, self.answer = after, time and time * SECOND
+  if latest.after ~= after or latest.timetable ~= self then
+    latest, earlier = earlier, latest
+    if latest.after ~= after or latest.timetable ~= self then
+      local time = self.value:next(after, self.clock)
+      latest.timetable, latest.after, latest.answer = self, after, time and time * SECOND
+    end
   end
-  return self.answer
+  return latest.answer
 end
 
 function kinds.cron:count(after, upto)
-  local count, last = self.cron:count(after // SECOND, upto // SECOND, self.clock)
+  local count, last = self.value:count(after // SECOND, upto // SECOND, self.clock)
   return count, count > 0 and last * SECOND or nil
 end
 
@@ -62,41 +67,46 @@ function kinds.reboot.count()
   return 0, nil
 end
 
-for kind, class in pairs(kinds) do
-  class.__index, class.kind = class, kind
+---What the timetables of one zone share, which keeps each of them small.
+---@type table<string, { classes: table<string, table>, known: table }>
+local zones = {}
+
+---@param zone string
+---@return { classes: table<string, table>, known: table<string, evhost.store.Timetable> }
+local function add_zone(zone)
+  local classes = {}
+  for kind, methods in pairs(kinds) do
+    local class = { kind = kind, zone = zone, next = methods.next, count = methods.count }
+    class.__index, classes[kind] = class, class
+  end
+  zones[zone] = { classes = classes, known = setmetatable({}, { __mode = "v" }) }
+  return zones[zone]
 end
-
-local WEAK = { __mode = "v" }
-
----@type table<string, table<string, evhost.store.Timetable>> by zone and schedule
-local known = {}
 
 ---@param schedule string
 ---@param zone string
 ---@return evhost.store.Timetable? timetable
 ---@return string? message
 function timetables.get(schedule, zone)
-  known[zone] = known[zone] or setmetatable({}, WEAK)
-  local timetable = known[zone][schedule]
+  local shared = zones[zone] or add_zone(zone)
+  local timetable = shared.known[schedule]
   if timetable then
     return timetable
   end
   local kind, detail = schedule:match("^(%a+) ?(.*)")
-  if not kinds[kind] then
+  local class, value = shared.classes[kind], tonumber(detail) ---@type table?, any
+  if not class then
     return nil, "unknown kind of schedule"
-  end
-  timetable = setmetatable({ schedule = schedule, zone = zone }, kinds[kind])
-  if kind == "cron" then
+  elseif kind == "cron" then
     local cron, bad_cron = schedules.cron(detail)
     local clock, bad_zone = schedules.zone(zone)
     if not (cron and clock) then
       return nil, bad_cron or bad_zone
     end
-    timetable.cron, timetable.clock = cron, clock
-  else
-    timetable.value = tonumber(detail)
+    value, class.clock = cron, clock
   end
-  known[zone][schedule] = timetable
+  timetable = setmetatable({ schedule = schedule, value = value }, class)
+  shared.known[schedule] = timetable
   return timetable
 end
 

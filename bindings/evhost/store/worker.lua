@@ -1,4 +1,5 @@
 -- The store's thread: a ledger behind a port.
+local HeadStart = require "evhost.store.head_start"
 local Ledger = require "evhost.store.ledger"
 local thread = require "evhost.thread"
 
@@ -16,9 +17,10 @@ return function(port, greeting)
   while calls == "" do
     calls = port:receive(1000)
   end
+  local head_start = HeadStart.new(ledger, port)
   while calls do
     port:send(ledger:step(calls))
-    calls = port:receive(ledger:heartbeat() // 1000 + 1)
+    calls = head_start:receive()
   end
   ledger:close()
 end

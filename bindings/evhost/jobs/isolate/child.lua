@@ -112,7 +112,7 @@ return function(script, standard_output)
       stop()
       assert(task):join()
     end)
-    local job = { name = name, body = body, timetable = { zone = zone } } --[[@as any]]
+    local job = { name = name, body = body, policy = { zone = zone } } --[[@as any]]
     local run = runs.new(job, due, attempt, manual, briefing[2])
     run.log = send_log
     perform(job, run, deadline)
