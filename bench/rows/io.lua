@@ -85,6 +85,21 @@ local http = {
   end,
 }
 
+local ROUND_TRIP = " bench/json/round_trip.lua "
+local json = {
+  name = "json",
+  title = "decode and encode 100 JSON records, 2,000 times",
+  contenders = {
+    { "evhost", harness.host .. ROUND_TRIP .. "evhost.json" },
+    { "module", "lua5.4" .. ROUND_TRIP .. "evhost.json" },
+    { "lua-cjson", "lua5.4" .. ROUND_TRIP .. "cjson" },
+  },
+  field = "cpu",
+  sample = function(command)
+    return harness.measure(command .. " 2000", { done = 2000 })
+  end,
+}
+
 local ECHO = { targets.times(1), targets.within(20, "bare C") }
 local PIPELINED = { targets.times(2) }
 
@@ -99,4 +114,5 @@ return {
   echo_row("echo_pipelined_100", 100, 32, 960000, PIPELINED, "pipelined echo, 100 connections"),
   echo_row("echo_pipelined_5000", 5000, 32, 960000, PIPELINED, "pipelined echo, 5,000 connections"),
   http,
+  json,
 }
