@@ -269,6 +269,38 @@ describe("evhost run", function()
     end)
   end
 
+  for _, overlap in ipairs { "skip", "queue" } do
+    for _, signal in ipairs { "INT", "KILL" } do
+      it(("goes past a retry that SIG%s left, with overlap %s"):format(signal, overlap), function()
+        local project = commands.project(([[
+          ev.job { name = "it", cron = "@yearly", overlap = "%s", command = "test -e fixed",
+            retry = { times = 1, backoff = "1h" } }]]):format(overlap))
+        local first <close> = project:start "run jobs.lua it"
+        first:await "attempt 2 in"
+        first:signal(signal)
+        first:wait()
+        project:write("fixed", "")
+        project:expect(0, "run jobs.lua it")
+        local retry = project:objects("status jobs.lua")[1].retry
+        assert.equal(signal == "KILL", type(retry) == "number")
+      end)
+    end
+  end
+
+  it("records a run that is stopped while it is queued", function()
+    local project = commands.project [[
+      ev.job { name = "it", cron = "@yearly", overlap = "queue", command = "echo on; sleep 600" }]]
+    local first <close> = project:start "run --grace 0 jobs.lua it"
+    first:await "%[it%] on"
+    local second <close> = project:start "run jobs.lua it"
+    require("spec.support.shell").eventually(function()
+      return project:objects("status jobs.lua")[1].queued == 1
+    end)
+    second:signal "INT"
+    second:wait()
+    assert.equal("skipped", project:objects("history jobs.lua")[2].status)
+  end)
+
   it("starts nothing if the state cannot be written", function()
     local project = commands.project(TWO_JOBS)
     has(select(2, project:expect(1, "run --state jobs.lua/state.db jobs.lua half")), "state.db")

@@ -32,6 +32,51 @@ for _, plain in ipairs { false, true } do
       child:await("timed out after 0.3s")
     end)
 
+    it("ends what its programs left in the background before it is over", function()
+      local script = processes.HELPERS
+        .. [[
+        local function leave(options)
+          options[1], options[2], options[3] = "sh", "-c", "trap '' TERM; sleep 100 >&- 2>&- & echo $!"
+          return tonumber(ev.exec(options).stdout)
+        end
+        local pid, daemon
+        local job = ev.job { name = "job", every = "1000d", run = function()
+          pid, daemon = leave { kill_after = 0.1 }, leave { leave_running = true }
+          local fds = open_fds()
+          for _ = 1, 5 do ev.exec { "true" } end
+          print(is_alive(pid), open_fds() < fds + 5)
+        end }:unref()
+        job:trigger():join()
+        print(is_alive(pid), is_alive(daemon))
+        ev.kill(daemon, "SIGKILL")]]
+      assert.equal("true\ttrue\nfalse\ttrue\n", host.output(script, in_memory(plain)))
+    end)
+
+    it("takes what its programs left in the background with it if it is killed", function()
+      local script = [[
+        ev.job { name = "job", cron = "@reboot", run = function()
+          print(ev.exec({ "sh", "-c", "sleep 100 >&- 2>&- & echo pid $!" }).stdout)
+          ev.sleep(100)
+        end }
+        ev.run()]]
+      local child <close> = host.start(script, in_memory(plain))
+      local pid = child:await("pid (%d+)\n")
+      child:signal("KILL")
+      processes.await_death(pid)
+    end)
+
+    it("only logs the error of a hook's task, and leaves the hook its timers", function()
+      local script = [[
+        ev.job { name = "job", cron = "@reboot", run = function() end, on_success = function()
+          ev.spawn(error, "in a task")
+          ev.after(0.01, print, "timer")
+        end }
+        ev.run()]]
+      local run = host.run(script, in_memory(plain))
+      assert.same({ 0, "timer\n" }, { run.code, run.stdout })
+      assert.matches("error in a task", run.stderr)
+    end)
+
     it("keeps its tasks from the script, and answers though a hook ends as cancelled", function()
       local script = [[
         local job = ev.job { name = "job", every = "1000d", on_success = function()

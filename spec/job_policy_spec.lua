@@ -112,10 +112,31 @@ describe("overlap", function()
     assert.equal("60 interrupted, 120 running", summary(job))
   end)
 
-  simulate("replaces a waiting retry", function()
-    local job = declare { overlap = "replace", retry = { times = 1, backoff = 200 }, run = error }
-    ev.sleep(121)
-    assert.equal("60 failed, 60 skipped #2, 120 failed", summary(job))
+  simulate("replaces a waiting retry, which makes the failure final", function()
+    for _, keep in ipairs { 1000, 1 } do
+      local told = {}
+      local job <close> = declare {
+        name = "keep " .. keep,
+        keep = keep,
+        overlap = "replace",
+        retry = { times = 1, backoff = 200 },
+        run = function()
+          return nil, "no"
+        end,
+        on_failure = function(run)
+          table.insert(told, ("%s %d %s"):format(run.status, run.attempt, run.error))
+        end,
+      }
+      ev.sleep(121)
+      assert.same({ "failed 1 no" }, told)
+      assert.equal(keep == 1 and "240 failed" or "60 failed, 120 failed", summary(job))
+    end
+  end)
+
+  simulate("lets what is queued expire at max_late", function()
+    local job = declare { every = 10, max_late = 8, overlap = "queue", run = sleeper(27) }
+    ev.sleep(38)
+    assert.equal("20 missed, 10 ok, 30 running", summary(job))
   end)
 
   local MANUAL = {
@@ -190,6 +211,16 @@ describe("catch_up, when the clock jumps ahead,", function()
     end
   end)
 
+  simulate("gets level again with overlapping runs that outlast their period", function()
+    local job, starts = after_jump({ catch_up = "all", overlap = "allow", run = sleeper(150) }, 930)
+    ev.sleep(HOUR - 930 + 1)
+    assert.same({ 60, HOUR }, { #starts, starts[#starts] })
+    assert.not_matches("missed", summary(job))
+    for i = 3, #starts do
+      assert.is_true(starts[i] - starts[i - 2] >= 30)
+    end
+  end)
+
   simulate("is bounded by max_late", function()
     local all = declare { name = "all", catch_up = "all", max_late = 100 }
     local last = after_jump { max_late = 10 }
@@ -210,6 +241,45 @@ describe("catch_up, when the clock jumps ahead,", function()
   simulate("has nothing to do for a new job", function()
     after_jump {}
     assert.equal("", summary(declare { name = "new", catch_up = "all" }))
+  end)
+
+  simulate("has nothing to do for a new job whose jitter reaches back", function()
+    ev.sleep(1)
+    local job = declare { name = "abc", cron = "0 0 * * *", jitter = "1h" }
+    local promised = job:next() - START
+    assert.is_true(job:next(1, ev.time())[1] < START + HOUR)
+    ev.sleep(DAY + 1)
+    job:cancel()
+    local starts
+    job, starts = declare { name = "abc", cron = "0 0 * * *", jitter = "1h" }
+    ev.sleep(1)
+    assert.equal(promised, job:next() - START)
+    ev.sleep(HOUR)
+    assert.equal("86400 ok", summary(job))
+    assert.near(promised, starts[1], 1e-5)
+  end)
+
+  simulate("records what a changed schedule still owed inside its jitter", function()
+    local old = declare { name = "abc", cron = "0 0 * * *", jitter = "1h" }
+    ev.sleep(DAY + 1)
+    old:cancel()
+    assert.equal("86400 missed", summary(declare { name = "abc", every = "1000d" }))
+  end)
+
+  simulate("goes on under another name for the same zone", function()
+    declare({ cron = "* * * * *" }):cancel()
+    ev.sleep(121)
+    local job = declare { cron = "* * * * *", tz = "Etc/UTC", catch_up = "all" }
+    ev.sleep(1)
+    assert.equal("60 ok, 120 ok", summary(job))
+  end)
+
+  simulate("does not call an `at` missed that has run, and was moved and moved back", function()
+    for _, at in ipairs { 10, 1000 } do
+      local _ <close> = declare { at = START + at }
+      ev.sleep(20)
+    end
+    assert.equal("10 ok", summary(declare { at = START + 10 }))
   end)
 
   simulate("has nothing to do for a changed schedule", function()

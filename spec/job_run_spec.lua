@@ -66,6 +66,25 @@ describe("a run", function()
     end
   end)
 
+  simulate("puts tables, and state that cannot be saved, into words", function()
+    local function error_of(body)
+      return outcome({ run = body }).error
+    end
+    for problem, text in pairs { [{ code = 7 }] = '{"code":7}', [{ message = "why" }] = "why" } do
+      assert.equal(
+        text,
+        error_of(function()
+          return nil, problem
+        end)
+      )
+    end
+    local unsaved = error_of(function(run)
+      run.state.f = print
+    end)
+    assert.matches("^cannot save run.state: ", unsaved)
+    assert.not_matches("%.lua", unsaved)
+  end)
+
   simulate("fails by returning nil and a message, and by no other result", function()
     local function returning(...)
       local results = table.pack(...)

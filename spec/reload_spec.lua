@@ -63,6 +63,23 @@ describe("a reload", function()
     assert.matches("%[slow%] ok", service.stop(child).stderr)
   end)
 
+  it("runs no job of a script that fails while loading, and no new @reboot job", function()
+    local job = "ev.job { name = '%s', %s, run = function(run) say(run.name) end } "
+    local old = job:format("old", "every = '1000d'")
+    local child <close> = service.start(ONE, old)
+    child:await "worker ready"
+    service.rewrite(child, job:format("broken", "every = 0.01") .. "ev.sleep(0.1) error 'late'")
+    assert.equal("reload failed", service.reload(child))
+    local waits = job:format("boot", "cron = '@reboot'")
+      .. job:format("soon", "at = ev.time() + 0.01")
+      .. job:format("asked", "every = '1000d'")
+      .. "ev.jobs().asked:trigger():join() ev.sleep(0.05)"
+    service.rewrite(child, old .. waits)
+    assert.equal("reloaded", service.reload(child))
+    child:await "soon\n"
+    assert.equal("asked\nsoon\n", service.stop(child).stdout)
+  end)
+
   it("does not keep a stop waiting for the old workers' jobs", function()
     local code =
       "ev.job { name = 'j', cron = '@reboot', run = function() say 'on' ev.sleep(99) end }"

@@ -332,8 +332,9 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       local left = socket.gettime()
       shell.eventually(function()
         local latest = state:ask("history", "job", 1)[1]
-        return latest and latest.due > left
+        return latest and latest.due > left and latest.status == "ok"
       end)
+      state:audit("job", 0.02)
     end)
 
     it("shows the output of a run in progress, and keeps it if the host is killed", function()

@@ -107,6 +107,19 @@ describe("where the state is", function()
     end
   end)
 
+  it("cannot be a FIFO, or the name of a folder", function()
+    local folder = shell.folder()
+    assert(os.execute("mkfifo " .. folder .. "/fifo"))
+    for place, why in pairs { fifo = "not a regular file", ["new/"] = "names a folder" } do
+      for _, command in ipairs { "status", "--workers=1" } do
+        local run = host.run(TICKER, { flags = { command, "--state", folder .. "/" .. place } })
+        assert.equal(1, run.code)
+        assert.matches(why, run.stderr)
+      end
+    end
+    assert.equal("./fifo\n", listing(folder))
+  end)
+
   it("raises from ev.run under plain Lua if it cannot be written", function()
     local options = { plain = true, env = { EVHOST_STATE = shell.folder() } }
     assert.matches(

@@ -29,6 +29,10 @@ function internal.check_mode(what) end
 ---@return any ... the results, or the error and its traceback
 function internal.contain(timeout, fn, ...) end
 
+---A group that never ends. Errors of its tasks, and of the tasks that those spawn, are only logged.
+---@return evhost.Group
+function internal.lenient_group() end
+
 ---Calls `fn`, which must not wait, so that what it makes has no owner.
 ---@param fn function
 ---@param ... any

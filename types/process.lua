@@ -16,6 +16,7 @@
 ---@field timeout? evhost.Duration
 ---@field kill_after? evhost.Duration from SIGTERM to SIGKILL; 2 s by default
 ---@field check? boolean `ev.exec` only: false returns a failure and does not raise it
+---@field leave_running? boolean `ev.exec` only: what it leaves in the background outlives a job's run
 ---@field limit? number `ev.exec` only: bytes captured from each output; 256 MiB by default
 
 ---@class evhost.ProcessResult
@@ -94,4 +95,5 @@ function internal.start_process(request) end
 
 ---Lets what a kept process has left running live on, once it has exited.
 ---@param process evhost.Process
-function internal.release_process(process) end
+---@param for_good? boolean also beyond the end of a job's run
+function internal.release_process(process, for_good) end

@@ -28,7 +28,8 @@ function sqlite.create(path) end
 
 ---@param path string
 ---@return integer? bytes
----@return string? message
+---@return string? message also if it is not a regular file
+---@return integer? errno
 function sqlite.size(path) end
 
 ---@param path string

@@ -51,11 +51,14 @@ static void reap(Child *child) {
   child->is_reaped = true;
 }
 
+static bool is_group_empty(Child *child) {
+  reap(child);
+  return kill(-child->pid, 0) < 0 && errno == ESRCH;
+}
+
 static bool is_group_dead(Child *child) {
   if (!child->has_exited) return false;
-  reap(child);
-  if (kill(-child->pid, 0) < 0 && errno == ESRCH) return true;
-  return zombies_are_all_that_is_left(&child->zombies, child->pid);
+  return is_group_empty(child) || zombies_are_all_that_is_left(&child->zombies, child->pid);
 }
 
 static void go_on_ending(Child *child, Nanos now) {
@@ -76,7 +79,8 @@ static void on_timer(uv_timer_t *timer);
 
 static void set_timer(Child *child, Nanos now) {
   Nanos delay = child->deadline > now ? child->deadline - now : 0;
-  bool must_look = child->has_exited ? child->is_ending : !child->exit.poller;
+  bool must_look =
+      child->has_exited ? child->is_ending || child->has_survivors : !child->exit.poller;
   if (must_look && child->pause < delay) delay = child->pause;
   if (must_look && child->pause < LONGEST_PAUSE) child->pause *= 2;
   if (must_look || child->deadline != NEVER)
@@ -129,6 +133,12 @@ Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, S
   uv_timer_init(table->uv, &child->timer);
   set_timer(child, now);
   return child;
+}
+
+bool child_watch_survivors(Child *child) {
+  child->has_survivors = !is_group_empty(child);
+  set_timer(child, clock_now());
+  return child->has_survivors;
 }
 
 void child_end(Child *child, Nanos patience) {

@@ -19,7 +19,7 @@ struct Child {
   pid_t pid;
   int code, signal;
   bool has_exited, is_reaped, is_ending, is_killed;
-  bool is_overdue;
+  bool is_overdue, has_survivors;
   Lifeline lifeline;
   FdListener exit; // on its pidfd, where there is one
   uv_timer_t timer;
@@ -32,6 +32,10 @@ struct Child {
 
 // NULL if it did not start, and then `spawned` says why.
 Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, Spawned *spawned);
+
+// Whether the group of a child that has exited has other members. If so, `notify` is soon called to
+// ask again, since the number of a group that has emptied can be given to a stranger.
+bool child_watch_survivors(Child *child);
 
 // Sends its group SIGTERM, and SIGKILL if any of it is alive after `patience`.
 void child_end(Child *child, Nanos patience);

@@ -127,11 +127,15 @@ function jobs.job(given)
     return job
   end
   owner.jobs[job.name] = job
-  if ev.mode == "script" or owner.virtual then
-    owner.link:need(1)
-    owner:declare(job, "scheduled")
-  else
+  if ev.mode ~= "script" and not owner.virtual then
     job.referenced = false
+    return job
+  end
+  owner.link:need(1)
+  if internal.settings.holds_jobs and not owner.virtual then
+    owner:hold(job)
+  else
+    owner:declare(job, "scheduled")
   end
   return job
 end
@@ -216,6 +220,9 @@ end
 ---nothing uses state, and raises if the state cannot be opened.
 function jobs.wait_ready()
   local owner = engine()
+  if not internal.settings.holds_jobs then
+    owner:release()
+  end
   if owner.editions > 0 then
     owner:ask("ready")
   end

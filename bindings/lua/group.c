@@ -156,20 +156,27 @@ void group_push_error(lua_State *L, int index) {
   lua_getiuservalue(L, index, VALUE_ERROR);
 }
 
+static void log_ending(Loop *loop, Ending *ending) {
+  lua_State *L = loop->dispatcher;
+  lua_pushvalue(L, -1);
+  errors_push_traceback(L, loop, &ending->traceback);
+  errors_log(L);
+}
+
 void group_take_error(Loop *loop, Group *group, Ending *ending) {
   bool is_for_handler = group == loop->test && !lua_isnil(loop->anchors.vault, SLOT_ERROR_HANDLER);
-  if (!group->scope || is_for_handler) return;
+  if (!(group->scope || group->is_lenient) || is_for_handler) return;
   ending->is_unhandled = false;
-  lua_State *L = loop->dispatcher;
-  if (!group_keep_error(L, loop, group, &ending->traceback)) { // only one can be raised
-    lua_pushvalue(L, -1);
-    errors_push_traceback(L, loop, &ending->traceback);
-    errors_log(L);
+  if (group->is_lenient) {
+    log_ending(loop, ending);
+    return;
   }
+  if (!group_keep_error(loop->dispatcher, loop, group, &ending->traceback))
+    log_ending(loop, ending); // only one can be raised
   group_cancel(loop, &group->handle);
 }
 
-Group *group_open(lua_State *L, Loop *loop, bool is_owner) {
+Group *group_new(lua_State *L, Loop *loop, bool is_owner) {
   Group *group = (Group *)handle_new(L, loop, KIND_GROUP, sizeof(Group), VALUE_COUNT);
   list_init(&group->tasks);
   list_init(&group->callbacks);
@@ -177,9 +184,14 @@ Group *group_open(lua_State *L, Loop *loop, bool is_owner) {
   group->is_owner = is_owner;
   group->stop_at = NEVER;
   lua_pushvalue(L, -1);
-  scope_check_depth(L, loop);
   group->self = anchor_add(&loop->anchors, L);
   group->pointers = 1;
+  return group;
+}
+
+Group *group_open(lua_State *L, Loop *loop, bool is_owner) {
+  scope_check_depth(L, loop);
+  Group *group = group_new(L, loop, is_owner);
   group->scope = scope_enter(L, loop);
   group->scope->group = group;
   group->outer_owner = loop->current->owner;

@@ -17,6 +17,7 @@ struct Group {
   Anchor self, traceback;
   Nanos stop_at; // when code that spins is stopped
   bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles;
+  bool is_lenient; // an owner with no scope and no end, which only logs the errors of its tasks
 };
 
 extern const HandleClass GROUP_CLASS;
@@ -60,6 +61,9 @@ void group_time_out(Loop *loop, Group *group);
 
 // Cancels what is left without waiting for it, and leaves the scope.
 void group_close(Loop *loop, Group *group);
+
+// Pushes a group that has no scope.
+Group *group_new(lua_State *L, Loop *loop, bool is_owner);
 
 // Pushes a group, and enters its scope.
 Group *group_open(lua_State *L, Loop *loop, bool is_owner);

@@ -166,6 +166,11 @@ static int l_contain_test(lua_State *L) {
   return call_body(L, loop);
 }
 
+static int l_lenient_group(lua_State *L) {
+  group_new(L, loop_of(L), true)->is_lenient = true;
+  return 1;
+}
+
 static int l_detached(lua_State *L) {
   Fiber *fiber = loop_of(L)->current;
   check_callback(L, 1);
@@ -179,7 +184,7 @@ static int l_detached(lua_State *L) {
 static int l_spawn(lua_State *L) {
   Loop *loop = loop_of(L);
   Group *group = handle_check(L, loop, 1, KIND_GROUP);
-  luaL_argcheck(L, group->scope, 1, "the group has ended");
+  luaL_argcheck(L, group->scope || group->is_lenient, 1, "the group has ended");
   check_callback(L, 2);
   task_spawn(L, loop, group, 2);
   return 1;
@@ -216,6 +221,7 @@ void group_set_functions(lua_State *L, Loop *loop, int public_table, int interna
   static const luaL_Reg internals[] = {{"contain", l_contain},
                                        {"contain_test", l_contain_test},
                                        {"detached", l_detached},
+                                       {"lenient_group", l_lenient_group},
                                        {NULL, NULL}};
   set_functions(L, loop, public_table, functions);
   set_functions(L, loop, internal_table, internals);

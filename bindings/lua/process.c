@@ -5,6 +5,7 @@
 
 #include "core/signals.h"
 #include "lua/arguments.h"
+#include "lua/group.h"
 #include "lua/handle.h"
 #include "lua/scope.h"
 #include "lua/stream.h"
@@ -17,21 +18,29 @@ static void finish(Loop *loop, Process *process) {
   loop->clock_holds--;
   loop->departures -= process->is_departing;
   loop->references -= process->is_departing;
+  if (process->run && process->is_departing) group_release(loop, process->run);
   handle_stop(loop, &process->handle);
   anchor_drop(&loop->anchors, &process->self);
 }
 
-// The loop runs, and the host stays, until the group is dead.
+// The loop runs, and the host and the job's run stay, until the group is dead.
 static void end_group(Loop *loop, Process *process) {
   if (process->is_departing) return;
   process->is_departing = true;
   loop->departures++;
   loop->references++;
+  if (process->run) group_hold(process->run);
   child_end(process->child, process->patience);
 }
 
 static bool has_result(const Process *process) {
   return !process->child || (process->child->has_exited && !process->child->is_ending);
+}
+
+// The program has exited. What it has left running lives on, but no longer than a job's run.
+static void let_go(Loop *loop, Process *process) {
+  process->is_kept = false;
+  if (!process->run || !child_watch_survivors(process->child)) finish(loop, process);
 }
 
 static void on_change(Child *child) {
@@ -45,7 +54,10 @@ static void on_change(Child *child) {
   process->code = child->code;
   process->signal = child->signal;
   wait_wake_all(loop, &process->waiters);
-  if (!process->is_kept || process->is_departing) finish(loop, process);
+  if (process->is_departing)
+    finish(loop, process);
+  else if (!process->is_kept)
+    let_go(loop, process);
 }
 
 void process_follow(Process *process, Child *child) {
@@ -56,6 +68,8 @@ void process_follow(Process *process, Child *child) {
   Fiber *starter = process->loop->current;
   list_append(&starter->processes, &process->sibling);
   process->scope = starter->scope;
+  Group *owner = group_owner_of(process->loop, &process->handle);
+  process->run = owner == process->loop->test ? NULL : owner;
 }
 
 static void cancel(Loop *loop, Handle *handle) {
@@ -136,6 +150,7 @@ static int l_close(lua_State *L) {
 static int l_gc(lua_State *L) {
   Process *process = lua_touserdata(L, 1);
   wait_forget_all(&process->waiters);
+  process->run = NULL;
   if (process->child) finish(loop_of(L), process);
   return 0;
 }
@@ -150,11 +165,15 @@ static int l_index(lua_State *L) {
   return 1;
 }
 
-// release_process(process): if a kept process has exited, lets what it left behind live on.
+// release_process(process[, for_good]): stops keeping a process that has exited.
 static int l_release(lua_State *L) {
   Loop *loop = loop_of(L);
   Process *process = handle_check(L, loop, 1, KIND_PROCESS);
-  if (process->child && has_result(process)) finish(loop, process);
+  if (!process->child || !has_result(process)) return 0;
+  if (lua_toboolean(L, 2))
+    finish(loop, process);
+  else
+    let_go(loop, process);
   return 0;
 }
 

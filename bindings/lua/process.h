@@ -12,6 +12,7 @@ typedef struct {
   Link waiters;
   Link sibling; // in the processes of the fiber that started it
   Scope *scope; // the innermost one around its start that is still open
+  Group *run;   // the job's run that it is part of
   Nanos patience;
   int code, signal;
   bool is_kept; // even after its exit, until it is released or cancelled

@@ -93,7 +93,7 @@ local function of_jobs(request, from)
   local queue, timeless = {}, {}
   local jobs = request.job and { [request.job] = source.job(request.job) } or ev.jobs()
   for name, job in pairs(jobs) do
-    local time = job:next(1, from)[1]
+    local time = job:next(1, request.from and from)[1]
     table.insert(time and queue or timeless, time and { job = job, time = time } or name)
   end
   table.sort(queue, is_sooner) -- which also makes it a heap

@@ -11,12 +11,20 @@ local state = {}
 local ELSEWHERE = "If the host was given --state or --name, or the script calls ev.configure, "
   .. "give the same here."
 
+---Opening it to find out would block on a FIFO.
+---@param path string
+---@return boolean
+local function is_absent(path)
+  local ENOENT = 2
+  return select(3, require("evhost.sqlite").size(path)) == ENOENT
+end
+
 ---The likeliest reason why there is no state.
 ---@param location evhost.store.Location
 ---@return string
 local function advice(location)
   local script = settings.script
-  if location.kind ~= "sqlite" or source.exists(location.target) then
+  if location.kind ~= "sqlite" or not is_absent(location.target) then
     return ELSEWHERE
   elseif script and not settings.name and not source.exists(script) then
     return ("There is no file '%s' either; give the path of the script."):format(script)

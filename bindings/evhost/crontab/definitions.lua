@@ -44,7 +44,7 @@ end
 ---@return table
 local function command_of(entry, cwd)
   local command = { entry.env.SHELL or "/bin/sh", "-c", entry.command, stdin = entry.stdin }
-  command.env = entry.env
+  command.env, command.leave_running = entry.env, true -- as cron does for `@reboot daemon &`
   command.cwd = cwd and entry.env.HOME ~= "" and entry.env.HOME or cwd
   return command
 end

@@ -1,4 +1,5 @@
 -- Checks what ev.job is given, and reduces it to what a job keeps.
+local ev = require "evhost"
 local internal = require "evhost.internal"
 local options = require "evhost.options"
 local policies = require "evhost.store.policy"
@@ -191,6 +192,7 @@ return function(given)
     condition = "active",
     referenced = true,
   }
+  job.begins = job.policy.jitter > 0 and microseconds(ev.time()) or nil
   job.timeout = given.timeout and duration("timeout", given.timeout)
   if job.timeout == 0 then
     refuse("option 'timeout' must be above 0")

@@ -16,6 +16,8 @@ local seconds = timetables.seconds
 -- After the grace, the time that cancelled runs get to unwind; the host's watchdog allows five.
 local UNWIND = 2.5
 
+local hook_tasks = internal.lenient_group()
+
 ---@class evhost.jobs.Engine
 ---@field link evhost.jobs.Link
 ---@field virtual boolean
@@ -43,6 +45,7 @@ function Engine.new(locate, listeners)
     attempts = {},
     running = 0,
     replaceable = setmetatable({}, { __mode = "v" }),
+    held = {},
     hooks = {},
     waiters = {},
     tickets = 0,
@@ -55,10 +58,33 @@ end
 ---@param job evhost.jobs.Job
 ---@param mode "scheduled"|"manual"
 function Engine:declare(job, mode)
-  local now = timetables.microseconds(ev.time())
-  self.editions = self.editions + 1
+  local time = self.held[job] or timetables.microseconds(ev.time())
+  self.held[job], self.editions = nil, self.editions + 1
   job.edition = self.editions
-  self.link:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, now)
+  self.link:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, time)
+end
+
+---Keeps a job from the state until `release`, or until it is triggered.
+---@param job evhost.jobs.Job
+function Engine:hold(job)
+  if next(self.held) == nil then
+    self.link:proceed_soon() -- which opens the state
+  end
+  self.held[job] = timetables.microseconds(ev.time())
+end
+
+function Engine:release()
+  local held = {}
+  for job in pairs(self.held) do
+    held[#held + 1] = job
+  end
+  table.sort(held, function(a, b)
+    return self.held[a] < self.held[b]
+  end)
+  for _, job in ipairs(held) do
+    self:declare(job, "scheduled")
+  end
+  self.held = {}
 end
 
 ---A ticket for one answer.
@@ -190,7 +216,7 @@ function events.ended(self, name, ticket, retry_in, previous, state, status, ...
     run.status, run.previous_status = status, previous ~= "" and previous or nil
     run.error, run.output = record.error, record.output or ""
   end
-  self.hooks[record] = internal.hide(ev.spawn(announce, self, record, ticket, hook, run))
+  self.hooks[record] = internal.hide(hook_tasks:spawn(announce, self, record, ticket, hook, run))
 end
 
 ---Stops a job from keeping the loop alive.
@@ -212,6 +238,13 @@ function events.done(self, name, edition, forgotten)
     elseif job.condition == "active" then
       self:retire(job, "done")
     end
+  end
+end
+
+function events.begins(self, name, time)
+  local job = self.jobs[name]
+  if job and job.begins then
+    job.begins = time
   end
 end
 

@@ -13,6 +13,7 @@ local timetables = require "evhost.store.timetable"
 ---@field edition integer the order of declaration; 0 if the state does not know of it
 ---@field condition "active"|"done"|"cancelled"
 ---@field referenced boolean
+---@field begins? integer with jitter, the time after which its occurrences count
 ---@field timeout? number
 ---@field isolate? boolean
 ---@field on_success? function
@@ -53,6 +54,8 @@ function Job:trigger()
   check_self(self, "trigger")
   if self.condition == "cancelled" then
     error(("job:trigger: job '%s' has been cancelled"):format(self.name), 2)
+  elseif self.engine.held[self] then
+    self.engine:declare(self, "scheduled")
   elseif self.edition == 0 then
     if ev.mode ~= "run" then
       error(("job:trigger: no job runs under `evhost %s`; see ev.mode"):format(ev.mode), 2)
@@ -71,7 +74,11 @@ function Job:next(count, after)
     error("job:next: the time to start from must be a Unix time, got " .. tostring(after), 2)
   end
   local timetable, offset = timetable_of(self), policies.offset(self.policy, self.name)
-  local times, due = {}, timetables.microseconds(after or ev.time()) - offset
+  local times, from = {}, timetables.microseconds(after or ev.time())
+  local due = from - offset
+  if not after and self.begins and self.begins <= from then
+    due = math.max(due, self.begins)
+  end
   while #times < wanted and self.condition ~= "cancelled" do
     local following = timetable:next(due)
     if not following then
@@ -97,7 +104,7 @@ function Job:cancel()
     if self.edition > 0 then
       engine.link:call("cancel", self.name)
     else
-      engine.jobs[self.name] = nil
+      engine.jobs[self.name], engine.held[self] = nil, nil
     end
   end
 end

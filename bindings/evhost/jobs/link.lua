@@ -174,7 +174,7 @@ function Link:open()
   end
   self.location = location
   self.timer = internal.hide(ev.after(math.huge, on_timer, self))
-  local service = internal.settings.service and tostring(internal.settings.service)
+  local service = internal.settings.service
   if location.kind == "memory" then
     self.ledger = require("evhost.store.ledger").new(location, service, loop_clock)
     return nil

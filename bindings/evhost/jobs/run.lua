@@ -118,8 +118,10 @@ function runs.encode_state(run)
   elseif type(state) ~= "table" then
     error("it must be a table, and is a " .. type(state), 0)
   end
-  local text = json.encode(state)
-  if #text > STATE_BYTES then
+  local encoded, text = pcall(json.encode, state) -- from here, its error would name this line
+  if not encoded then
+    error(text, 0)
+  elseif #text > STATE_BYTES then
     error(("it is over the limit of %d MiB"):format(STATE_BYTES >> 20), 0)
   end
   return text
@@ -142,11 +144,24 @@ local function run_command(run)
   return ev.exec(request)
 end
 
+---@param problem any
+---@return string
+local function put_in_words(problem)
+  local text = tostring(problem)
+  if type(problem) ~= "table" or not text:find "^table: " then
+    return text
+  elseif type(problem.message) == "string" then
+    return problem.message
+  end
+  local encoded, fields = pcall(json.encode, problem, { invalid_utf8 = "replace" })
+  return encoded and fields or text
+end
+
 ---Any error value as text of a bounded length.
 ---@param problem any
 ---@return string
 function runs.describe(problem)
-  local converted, text = pcall(tostring, problem)
+  local converted, text = pcall(put_in_words, problem)
   text = converted and text or "an error that cannot be shown"
   return #text <= OUTPUT_BYTES and text or text:sub(1, 1024) .. " ... " .. tail(text)
 end

@@ -17,7 +17,7 @@ local PROCESS_TYPES = {
   timeout = "number|string",
   kill_after = "number|string",
 }
-local EXEC_TYPES = { check = "boolean", limit = "number" }
+local EXEC_TYPES = { check = "boolean", limit = "number", leave_running = "boolean" }
 for name, types in pairs(PROCESS_TYPES) do
   EXEC_TYPES[name] = types
 end

@@ -138,7 +138,7 @@ function Execution:__close(err)
   end
   for _, child in ipairs(self.children) do
     if self.is_complete then
-      internal.release_process(child)
+      internal.release_process(child, self.given.leave_running)
     else
       local _ <close> = child
     end

@@ -16,6 +16,7 @@ function readiness.load(load, on_ready)
   ---@param is_loaded boolean
   local function confirm(is_loaded)
     ev.sleep(0) -- what the script has left to run at once may yet fail
+    internal.settings.holds_jobs = internal.settings.holds_jobs and internal.is_exiting()
     local has_state = not internal.jobs or pcall(internal.jobs.wait_ready)
     if has_state and not internal.is_exiting() then
       on_ready(is_loaded)

@@ -19,6 +19,7 @@ local SERVICE = ("%d-%x"):format(ev.pid(), math.random(0))
 
 ---@class evhost.service.Slot
 ---@field id integer
+---@field service string the name of this start, or "reload"
 ---@field on_change fun()
 ---@field task evhost.Task
 ---@field process? evhost.Process
@@ -107,7 +108,9 @@ function Slot:run_process()
   local process <close>, problem = internal.start_process {
     program = settings.executable,
     argv = table.move(settings.words, 0, #settings.words, 1, {}),
-    env = { ("EVHOST_WORKER=%d %d %s %s"):format(self.id, settings.workers, heartbeat, SERVICE) },
+    env = {
+      ("EVHOST_WORKER=%d %d %s %s"):format(self.id, settings.workers, heartbeat, self.service),
+    },
     stdin = io.stdin,
     stdout = io.stdout,
     stderr = io.stderr,
@@ -167,10 +170,12 @@ local function keep_filled(self)
 end
 
 ---@param id integer
+---@param is_reload boolean
 ---@param on_change fun() called when it has started, failed or ended
 ---@return evhost.service.Slot
-function Slot.start(id, on_change)
+function Slot.start(id, is_reload, on_change)
   local self = setmetatable({ id = id, on_change = on_change, pause = FIRST_PAUSE }, Slot)
+  self.service = is_reload and "reload" or SERVICE
   self.task = ev.spawn(keep_filled, self)
   return self
 end

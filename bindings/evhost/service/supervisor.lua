@@ -46,11 +46,12 @@ local function all(generation, field)
   return true
 end
 
+---@param is_reload boolean
 ---@return evhost.service.Generation
-local function launch()
+local function launch(is_reload)
   local generation = {}
   for id = 1, settings.workers do
-    generation[id] = Slot.start(id, wake)
+    generation[id] = Slot.start(id, is_reload, wake)
     slots[generation[id]] = true
   end
   return generation
@@ -94,7 +95,7 @@ end
 local function reload(old)
   log.info "reloading"
   systemd.reloading()
-  local new = launch()
+  local new = launch(true)
   local failure, code = await_start(new, RELOAD_PATIENCE)
   if internal.is_exiting() then
     return old
@@ -118,7 +119,7 @@ local function reload(old)
 end
 
 local function supervise()
-  local serving = launch()
+  local serving = launch(false)
   local failure, code = await_start(serving, math.huge)
   if failure then
     log.error("cannot start: " .. failure)

@@ -138,7 +138,9 @@ function worker.start(load, post)
     error("$EVHOST_WORKER is set, but no supervisor has started this process", 0)
   end
   ev.worker = { id = math.tointeger(id) or 1, count = math.tointeger(count) or 1 }
-  settings.service, settings.share_memory = service, share_memory
+  settings.share_memory = share_memory
+  -- A reload is no start for `@reboot`, and leaves the jobs to the old workers until it is ready.
+  settings.service, settings.holds_jobs = service ~= "reload" and service, service == "reload"
   net.get_listener, net.serve = get_listener, serve
 
   local orders

@@ -3,6 +3,7 @@
 local attempts = require "evhost.store.attempts"
 local occurrences = require "evhost.store.occurrences"
 local rows = require "evhost.store.row"
+local pack = require("evhost.thread").pack
 
 -- Hosts do not call each other. One that waits on another looks at the row this often.
 local POLL = 250000
@@ -19,6 +20,9 @@ function read.declare(batch, job, row, letter)
   local time = math.min(letter[2] + batch.skew, batch.now)
   if job.mode ~= "manual" and not batch.draining then
     occurrences.declare(batch, job, row, time)
+    if row.offset > 0 then
+      table.insert(batch.events, pack("begins", job.name, math.min(row.cursor, letter[2])))
+    end
   elseif job.mode == "manual" and row.schedule == "" then
     row.schedule, row.zone = job.timetable.schedule, job.timetable.zone
   elseif job.mode ~= "manual" and row.cursor == rows.UNSCHEDULED then
@@ -88,7 +92,7 @@ end
 ---@return boolean? behind
 local function follow_schedule(batch, job, row)
   if not batch.alive[row.host] then
-    occurrences.declare(batch, job, row, batch.now)
+    occurrences.take_over(batch, job, row)
   elseif not occurrences.in_force(job, row) then
     -- A newer declaration holds for as long as its host lives.
     batch.superseded[job] = true
@@ -156,7 +160,7 @@ return function(batch, job, row, mail)
     if scheduled or job.mode == "manual" and not batch.draining then
       attempts.inherit(batch, job, row)
     end
-    attempts.drop_replaced(batch, job, row)
+    attempts.drop_unwanted(batch, job, row)
     attempts.resume(batch, job, row)
   end
   local due, behind
@@ -166,8 +170,7 @@ return function(batch, job, row, mail)
   for i = 1, #mail do
     if mail[i][1] == "trigger" then
       if batch.draining then
-        local reason = "the host was shutting down"
-        attempts.forgo(batch, job, row, "skipped", reason, mail[i][2], batch.now)
+        attempts.forgo(batch, job, row, "skipped", attempts.SHUTTING_DOWN, mail[i][2], batch.now)
       else
         attempts.admit(batch, job, row, batch.now, mail[i][2])
       end

@@ -8,6 +8,12 @@ local attempts = {}
 
 local MAX_QUEUE = 100
 local REPLACED = "replaced by a newer run"
+attempts.OVERLAP = "the previous run had not ended"
+attempts.TOO_LATE = "it was later than max_late"
+attempts.SHUTTING_DOWN = "the host was shutting down"
+
+---A run that nothing has held up is never too late.
+attempts.LEAST_MAX_LATE = 1000000
 
 ---Tells the host that an attempt or an occurrence has ended.
 ---@param batch evhost.store.Batch
@@ -141,14 +147,19 @@ function attempts.any_open(row)
   return false
 end
 
+---@param entry evhost.store.Entry
+---@return boolean
+function attempts.is_open(entry)
+  return entry.phase ~= "gone" and entry.phase ~= "untold"
+end
+
 ---The oldest occurrence that has not ended.
 ---@param row evhost.store.Row
 ---@return evhost.store.Entry?
 function attempts.current(row)
   local open = row.open
   for i = 1, #open do
-    local phase = open[i].phase
-    if phase ~= "gone" and phase ~= "untold" then
+    if attempts.is_open(open[i]) then
       return open[i]
     end
   end
@@ -170,12 +181,60 @@ function attempts.may_start(batch, job, row, entry)
   return job.mode == "scheduled" and row.paused == 0
 end
 
+---Whether an open entry stands in a new run's way. One that waits for a pause to end, or for a
+---service to be started, does not: it could keep manual runs out for ever.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+---@return boolean
+local function is_in_the_way(batch, job, row, entry)
+  if entry.phase == "running" or entry.ticket > 0 then
+    return true
+  end
+  return row.paused == 0 and (job.mode ~= "manual" or batch.scheduling[row.host] == true)
+end
+
+---Ends an occurrence that is not running. If it has had an attempt, that was its last.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+---@param status "skipped"|"missed" if it has had none
+---@param reason string
+local function give_up(batch, job, row, entry, status, reason)
+  entry.phase = "gone"
+  if entry.attempt == 0 then
+    return attempts.forgo(batch, job, row, status, reason, entry.ticket, entry.due)
+  end
+  local values = history.last_attempt(batch.db, batch.records, job.id, row)
+  if values[3] ~= entry.due or values[6] ~= entry.attempt then -- pruned, or not the latest
+    local manual, since = entry.ticket ~= 0 and 1 or 0, entry.since
+    values = { 0, "failed", entry.due, false, 1, entry.attempt, manual, since, since, reason }
+  end
+  tell(batch, job, row, entry.ticket, false, values, 1)
+end
+
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param entry evhost.store.Entry
+---@return boolean
+local function has_expired(batch, job, row, entry)
+  local delay = batch.now - entry.due - row.offset
+  local is_ours = entry.phase == "queued" and entry.ticket == 0 and job.mode == "scheduled"
+  return is_ours and delay > math.max(job.policy.max_late, attempts.LEAST_MAX_LATE)
+end
+
 ---Starts the retries whose time has come, and the head of the queue.
 ---@param batch evhost.store.Batch
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 function attempts.resume(batch, job, row)
-  local open, allow, blocked = row.open, job.policy.overlap == "allow", batch.lingering
+  local open, allow, running, ahead = row.open, job.policy.overlap == "allow", false, false
+  for i = 1, #open do
+    running = running or open[i].phase == "running"
+  end
   for i = 1, #open do
     local entry = open[i]
     local phase = entry.phase
@@ -183,40 +242,56 @@ function attempts.resume(batch, job, row)
       -- The clock was set back, which must not lengthen the wait.
       entry.since, entry.ready = batch.now, batch.now + entry.ready - entry.since
     end
-    if phase == "waiting" or phase == "queued" then
-      local free = not batch.lingering and (allow or phase == "waiting" or not blocked)
+    if has_expired(batch, job, row, entry) then
+      give_up(batch, job, row, entry, "missed", attempts.TOO_LATE)
+    elseif phase == "waiting" or phase == "queued" then
+      local is_next = not running and (phase == "waiting" or not ahead)
+      local free = not batch.lingering and (allow or is_next)
       local ready = phase == "queued" or entry.ready <= batch.now
       if free and ready and attempts.may_start(batch, job, row, entry) then
         start(batch, job, row, entry)
+        running = true
       end
-      -- While the job is paused, manual runs go past what is held back.
-      blocked = blocked or row.paused == 0 or entry.ticket > 0 or entry.phase == "running"
-    elseif phase == "running" then
-      blocked = true
+      ahead = ahead or is_in_the_way(batch, job, row, entry)
     end
   end
 end
 
----Ends what was replaced before it could start, and stops what this host is running of it.
+---Ends what was replaced, or given up with `evhost run`, before it could start, and stops what this
+---host is running of the former.
 ---@param batch evhost.store.Batch
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
-function attempts.drop_replaced(batch, job, row)
+function attempts.drop_unwanted(batch, job, row)
+  local is_stopped = batch.draining and job.mode == "manual"
   for _, entry in ipairs(row.open) do
     local phase, ours = entry.phase, entry.host == batch.host
-    if entry.mark == "replaced" then
-      if phase == "running" and ours then
-        table.insert(batch.events, pack("stop", job.name, entry.serial, REPLACED))
-      elseif (phase == "waiting" or phase == "queued") and (ours or entry.ticket <= 0) then
-        entry.phase = "gone"
-        -- stylua: ignore
-        local at = history.append(batch.records, job.id, row, "skipped", entry.due, false, 1,
-          entry.attempt > 0 and entry.attempt + 1 or 0, entry.ticket ~= 0, false, batch.now,
-          REPLACED, false)
-        tell(batch, job, row, entry.ticket, false, batch.records, at)
+    local is_idle = phase == "waiting" or phase == "queued"
+    if entry.mark == "replaced" and phase == "running" and ours then
+      table.insert(batch.events, pack("stop", job.name, entry.serial, REPLACED))
+    elseif entry.mark == "replaced" and is_idle and (ours or entry.ticket <= 0) then
+      give_up(batch, job, row, entry, "skipped", REPLACED)
+    elseif is_stopped and is_idle and ours and entry.ticket > 0 then
+      give_up(batch, job, row, entry, "skipped", attempts.SHUTTING_DOWN)
+    end
+  end
+end
+
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@return boolean
+local function is_busy(batch, job, row)
+  local open = row.open
+  for i = 1, #open do
+    local entry = open[i]
+    if attempts.is_open(entry) then
+      if job.policy.overlap == "replace" or is_in_the_way(batch, job, row, entry) then
+        return true
       end
     end
   end
+  return batch.lingering
 end
 
 ---@param row evhost.store.Row
@@ -229,8 +304,6 @@ local function queue_length(row)
   return length
 end
 
-attempts.OVERLAP = "the previous run had not ended"
-
 ---Starts, queues or skips an occurrence, as `overlap` says.
 ---@param batch evhost.store.Batch
 ---@param job evhost.store.Job
@@ -240,7 +313,7 @@ attempts.OVERLAP = "the previous run had not ended"
 ---@return evhost.store.Entry? entry unless it was skipped
 function attempts.admit(batch, job, row, due, ticket)
   local overlap = job.policy.overlap
-  local busy = overlap ~= "allow" and (batch.lingering or attempts.current(row))
+  local busy = overlap ~= "allow" and is_busy(batch, job, row)
   if busy and overlap == "skip" then
     return attempts.forgo(batch, job, row, "skipped", attempts.OVERLAP, ticket, due)
   elseif busy and overlap == "queue" and queue_length(row) >= MAX_QUEUE then
@@ -249,7 +322,7 @@ function attempts.admit(batch, job, row, due, ticket)
     for _, entry in ipairs(row.open) do
       entry.mark = "replaced"
     end
-    attempts.drop_replaced(batch, job, row)
+    attempts.drop_unwanted(batch, job, row)
   end
   local entry = rows.add_entry(row, "queued", batch.host, ticket, due, batch.now)
   if busy then

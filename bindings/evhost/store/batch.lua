@@ -11,7 +11,7 @@ local pack = require("evhost.thread").pack
 ---@field skew integer the store's clock less this machine's
 ---@field host integer
 ---@field joined integer
----@field service integer
+---@field service integer|false
 ---@field shared boolean whether other processes can use the state
 ---@field draining boolean
 ---@field awake_since integer occurrences before this fell in downtime

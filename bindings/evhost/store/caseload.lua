@@ -117,6 +117,15 @@ function Caseload:sweep(busy)
   self.superseded = {}
 end
 
+---What `evhost run` was waiting to start is given up when it is stopped.
+function Caseload:look_at_manual()
+  for name, job in pairs(self.jobs) do
+    if job.mode == "manual" then
+      self:post(name, LOOK)
+    end
+  end
+end
+
 ---Makes a committed batch take effect.
 ---@param batch evhost.store.Batch
 ---@param events string[] gets the news of jobs that are done

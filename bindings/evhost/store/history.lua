@@ -75,6 +75,18 @@ function history.fetch(db, job, newest, oldest)
   return db:records(keys)
 end
 
+---The stored values of a job's latest attempt that has ended; none if that has been pruned.
+---@param db evhost.store.Backend
+---@param unsaved any[] records that end with the job's, if it has any among them
+---@param job integer
+---@param row evhost.store.Row
+---@return any[]
+function history.last_attempt(db, unsaved, job, row)
+  local key = key_of(job, row.last_run)
+  local at = #unsaved + 1 - (row.last - row.last_run + 1) * history.WIDTH
+  return unsaved[at] == key and table.move(unsaved, at, at + 10, 1, {}) or db:records { key }
+end
+
 ---A record as users see it, from its stored values after the key.
 ---@param name string
 ---@return evhost.JobRecord

@@ -32,7 +32,7 @@ local Ledger = {}
 Ledger.__index = Ledger
 
 ---@param location evhost.store.Location
----@param service? string
+---@param service? string|false names this start; nil for the host's own, false if it is none
 ---@param clock fun(): integer, integer
 ---@return evhost.store.Ledger
 function Ledger.new(location, service, clock)
@@ -42,7 +42,7 @@ function Ledger.new(location, service, clock)
     location = location,
     clock = clock,
     roster = roster,
-    service = service and hash(service) or roster.me.id,
+    service = service == nil and roster.me.id or service and hash(service),
     caseload = Caseload.new(wall),
     last_ticket = 0,
     requests = {},
@@ -98,6 +98,9 @@ function calls.ask(self, kind, ticket, ...)
 end
 
 function calls.drain(self)
+  if not self.draining then
+    self.caseload:look_at_manual()
+  end
   self.draining = true
 end
 

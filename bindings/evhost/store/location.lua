@@ -111,6 +111,8 @@ function locations.find(choice)
     return nil, ("the %s is empty"):format(name == "" and "name" or "place of the state")
   elseif scheme and (scheme:lower() == "postgres" or scheme:lower() == "postgresql") then
     return on_postgres(state --[[@as string]], name, configured.lease or DEFAULT_LEASE)
+  elseif state and not is_connection_string(state) and state:find "/%.?%.?$" then
+    return nil, ("the state must be a file, and '%s' names a folder"):format(state)
   elseif state and is_connection_string(state) then
     return nil, "the state must be a path, 'memory', or a URL that begins with postgres://"
   end

@@ -15,8 +15,9 @@ occurrences.GREAT_STEP = 3 * 3600 * SECOND
 ---Up to here a run that a busy host starts late is still its regular run, and not a catch-up.
 occurrences.ON_TIME = 60 * SECOND
 
--- The host that runs a job knows best whether the run has ended. Others wait this long for it.
-local OWNER_PATIENCE = SECOND
+-- The host that runs a job knows best whether the run has ended. Others wait this long for it,
+-- and look again at growing intervals, as it may be on its way out.
+local OWNER_PATIENCE, FIRST_LOOK = SECOND, SECOND // 100
 local SERVICES_REMEMBERED = 256
 
 ---Whether the row holds this host's schedule for the job.
@@ -44,25 +45,108 @@ function occurrences.outstanding(row, upto)
   return count, timetable:next(row.cursor), last
 end
 
+---Records all that is outstanding up to `upto` as not run.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param upto integer
+---@param status "missed"|"skipped"
+---@param reason string
+local function forgo_until(batch, job, row, upto, status, reason)
+  local first = job.timetable:next(row.cursor)
+  if first and first <= upto then
+    local count, last = job.timetable:count(row.cursor, upto)
+    attempts.forgo(batch, job, row, status, reason, 0, first, last, count)
+    row.cursor = last --[[@as integer]]
+  end
+end
+
+---The occurrences that the history has as run or skipped.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@return table<integer, true>
+local function dealt_with(batch, job, row)
+  local dues = {}
+  for _, values in ipairs { history.fetch(batch.db, job.id, row.last, row.first), batch.records } do
+    for at = 1, #values, history.WIDTH do
+      local scheduled = values[at] & history.MAX_JOB == job.id and values[at + 6] == 0
+      if scheduled and values[at + 1] ~= "missed" then
+        dues[values[at + 2]] = true
+      end
+    end
+  end
+  for _, entry in ipairs(row.open) do
+    dues[entry.due] = true
+  end
+  return dues
+end
+
+---Records what the row's schedule still owed, unless this host's owes just the same, as it does
+---if only the name of the zone differs.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+---@param time integer
+---@return boolean has_changed
+local function end_schedule(batch, job, row, time)
+  if row.cursor == rows.UNSCHEDULED then
+    return true
+  elseif occurrences.in_force(job, row) then
+    return false
+  end
+  local timetable = job.timetable
+  local count, first, last = occurrences.outstanding(row, time)
+  if not first or count == 0 then
+    return true
+  elseif row.schedule == timetable.schedule and first == timetable:next(row.cursor) then
+    local our_count, our_last = timetable:count(row.cursor, time)
+    if our_count == count and our_last == last then
+      return false
+    end
+  end
+  attempts.forgo(batch, job, row, "missed", "its schedule was changed", 0, first, last, count)
+  row.cursor = last --[[@as integer]]
+  return true
+end
+
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+local function put_in_force(batch, job, row)
+  row.schedule, row.zone = job.timetable.schedule, job.timetable.zone
+  row.host, row.declared = batch.host, batch.joined
+  row.offset = policies.offset(job.policy, job.name)
+end
+
 ---Puts this host's schedule in force. A new or changed one starts from `time`.
 ---@param batch evhost.store.Batch
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 ---@param time integer
 function occurrences.declare(batch, job, row, time)
-  local timetable, offset = job.timetable, policies.offset(job.policy, job.name)
-  if row.cursor == rows.UNSCHEDULED or not occurrences.in_force(job, row) then
-    local count, first, last = occurrences.outstanding(row, time - row.offset)
-    if first and count > 0 then
-      attempts.forgo(batch, job, row, "missed", "its schedule was changed", 0, first, last, count)
-    end
-    row.cursor, row.memo = math.max(row.cursor, time - offset), ""
-    if timetable.kind == "at" and timetable.value <= row.cursor then
-      attempts.forgo(batch, job, row, "missed", "its time had already passed", 0, timetable.value)
+  if end_schedule(batch, job, row, time) then
+    local at = job.timetable.kind == "at" and job.timetable.value
+    row.cursor, row.memo = math.max(row.cursor, time), ""
+    if at and at <= row.cursor and not (row.last > 0 and dealt_with(batch, job, row)[at]) then
+      attempts.forgo(batch, job, row, "missed", "its time had already passed", 0, at)
     end
   end
-  row.schedule, row.zone = timetable.schedule, timetable.zone
-  row.host, row.declared, row.offset = batch.host, batch.joined, offset
+  put_in_force(batch, job, row)
+end
+
+---Puts this host's schedule back in force, after the host that last declared the job has gone.
+---@param batch evhost.store.Batch
+---@param job evhost.store.Job
+---@param row evhost.store.Row
+function occurrences.take_over(batch, job, row)
+  if end_schedule(batch, job, row, batch.now) then
+    if row.cursor ~= rows.UNSCHEDULED then
+      forgo_until(batch, job, row, batch.now, "missed", "another host's schedule was in force")
+    end
+    row.cursor, row.memo = math.max(row.cursor, batch.now), ""
+  end
+  put_in_force(batch, job, row)
 end
 
 ---Schedules from now after a great step back. What has a record of its own is not repeated;
@@ -74,25 +158,12 @@ function occurrences.rewind(batch, job, row)
   if row.cursor <= batch.now or job.timetable.kind == "reboot" then
     return
   end
-  local recorded, ahead = {}, {}
-  local function note(due)
-    if due > batch.now and not recorded[due] and job.timetable:next(due - 1) == due then
-      recorded[due], ahead[#ahead + 1] = true, due
-    end
-  end
-  for _, values in ipairs { history.fetch(batch.db, job.id, row.last, row.first), batch.records } do
-    for at = 1, #values, history.WIDTH do
-      local scheduled = values[at] & history.MAX_JOB == job.id and values[at + 6] == 0
-      if scheduled and values[at + 1] ~= "missed" then
-        note(values[at + 2])
-      end
-    end
-  end
-  for _, entry in ipairs(row.open) do
-    note(entry.due)
-  end
+  local recorded, ahead = dealt_with(batch, job, row), {}
   for _, due in ipairs(rows.memo(row)) do
-    note(due)
+    recorded[due] = true
+  end
+  for due in pairs(recorded) do
+    ahead[#ahead + 1] = due > batch.now and job.timetable:next(due - 1) == due and due or nil
   end
   table.sort(ahead)
   rows.set_memo(row, ahead)
@@ -123,6 +194,9 @@ end
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 local function boot(batch, job, row)
+  if not batch.service then
+    return
+  end
   local services = rows.memo(row)
   for _, service in ipairs(services) do
     if service == batch.service then
@@ -146,20 +220,22 @@ local function on_time(batch, start)
   return start >= batch.awake_since and batch.now - start <= occurrences.ON_TIME
 end
 
----Records all that is outstanding up to `upto` as not run.
----@param batch evhost.store.Batch
----@param job evhost.store.Job
+---When a late run may start beside those that are open. If runs outlast the gap between
+---occurrences, one at a time would never catch up, so two start for each gap.
 ---@param row evhost.store.Row
----@param upto integer
----@param status "missed"|"skipped"
----@param reason string
-local function forgo_until(batch, job, row, upto, status, reason)
-  local first = job.timetable:next(row.cursor)
-  if first and first <= upto then
-    local count, last = job.timetable:count(row.cursor, upto)
-    attempts.forgo(batch, job, row, status, reason, 0, first, last, count)
-    row.cursor = last --[[@as integer]]
+---@param gap integer
+---@param now integer
+---@return integer
+local function time_to_overlap(row, gap, now)
+  local young, old, soonest = 0, 0, math.maxinteger
+  for _, entry in ipairs(row.open) do
+    if attempts.is_open(entry) and entry.since + gap > now then
+      young, soonest = young + 1, math.min(soonest, entry.since + gap)
+    elseif attempts.is_open(entry) then
+      old = old + 1
+    end
   end
+  return (young == 0 or young == 1 and old > 0) and now or soonest
 end
 
 ---`catch_up = "all"`: the cursor stays behind until each occurrence has had its turn.
@@ -169,20 +245,27 @@ end
 ---@param due integer the oldest outstanding
 ---@param late boolean
 ---@return boolean waits for the current run to end
+---@return integer? wake when it would wait no longer
 local function run_in_turn(batch, job, row, due, late)
   -- What comes due behind a late run is late too, also if that run has ended in this very step.
   for _, entry in ipairs(row.open) do
     late = late or entry.mark == "late"
   end
+  local following = late and job.policy.overlap == "allow" and job.timetable:next(due)
+  local gap = following and not batch.lingering and following - due
   if late and (batch.lingering or attempts.current(row)) then
-    return true
+    local wake = gap and time_to_overlap(row, gap, batch.now) or nil
+    if wake ~= batch.now then
+      return true, wake
+    end
   end
   row.cursor = due
   local entry = attempts.admit(batch, job, row, due, 0)
-  if entry and late then
+  -- Lateness is handed on only to spare a run from `overlap`, or to keep a backlog in order.
+  if entry and late and (not following or following <= batch.now - row.offset) then
     entry.mark = "late"
   end
-  return late
+  return late, gap and time_to_overlap(row, gap, batch.now) or nil
 end
 
 ---Deals with every occurrence that has come due.
@@ -208,22 +291,26 @@ function occurrences.account(batch, job, row)
   local due = timetable:next(row.cursor)
   if due and due <= upto then
     local current = attempts.current(row)
-    if current and now - (due + offset) < OWNER_PATIENCE and current.phase == "running" then
-      if current.host ~= batch.host and batch.scheduling[current.host] then
-        return now + OWNER_PATIENCE
+    local delay, elsewhere = now - (due + offset), current and current.host ~= batch.host
+    if current and elsewhere and policy.overlap ~= "allow" and delay < OWNER_PATIENCE then
+      if current.phase == "running" and batch.scheduling[current.host] then
+        return now + math.max(delay, FIRST_LOOK)
       end
     end
-    local max_late = math.max(policy.max_late, on_time(batch, due + offset) and SECOND or 0)
-    if now - (due + offset) > max_late then
+    local least = on_time(batch, due + offset) and attempts.LEAST_MAX_LATE or 0
+    local max_late = math.max(policy.max_late, least)
+    if delay > max_late then
       local expired = math.min(upto, now - offset - max_late - 1)
-      forgo_until(batch, job, row, expired, "missed", "it was later than max_late")
+      forgo_until(batch, job, row, expired, "missed", attempts.TOO_LATE)
       return now
     end
     local following = timetable:next(due)
     local several = following ~= nil and following <= upto
     if policy.catch_up == "all" then
-      if run_in_turn(batch, job, row, due, several or not on_time(batch, due + offset)) then
-        return nil, true
+      local late = several or not on_time(batch, due + offset)
+      local waits, wake = run_in_turn(batch, job, row, due, late)
+      if waits then
+        return wake, true
       end
     elseif several and current and policy.overlap == "skip" and current.since <= due + offset then
       forgo_until(batch, job, row, upto, "skipped", attempts.OVERLAP)

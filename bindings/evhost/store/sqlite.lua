@@ -10,6 +10,7 @@ Sqlite.__index = Sqlite
 
 local APPLICATION_ID = 0x65766873 -- "evhs"
 local USE_WAL, WAL_TRIES = "PRAGMA journal_mode = WAL", 20
+local READ_ONLY = "this user may not write to it or its folder, which SQLite needs even for reading"
 
 -- Checking a larger file would delay the start. Damage in one is found where it is read.
 local CHECKED_BYTES = 256 << 20
@@ -88,11 +89,10 @@ function Sqlite.open(location, create)
   local path = location.target
   if create then
     sqlite.create(path)
-  else
-    local size, problem = sqlite.size(path)
-    if not size then
-      error(problem, 0)
-    end
+  end
+  local size, unusable = sqlite.size(path)
+  if not size then
+    error(unusable, 0)
   end
   local had_log = (sqlite.size(path .. "-wal") or 0) > 0
   local self = setmetatable({ connection = sqlite.open(path) }, Sqlite)
@@ -103,7 +103,7 @@ function Sqlite.open(location, create)
   end)
   if not ready then
     self:close(had_log)
-    error(problem, 0)
+    error(tostring(problem):find "readonly database" and READ_ONLY or problem, 0)
   end
   return self
 end

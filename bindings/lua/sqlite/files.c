@@ -33,6 +33,11 @@ int files_create(lua_State *L) {
 int files_size(lua_State *L) {
   struct stat status;
   if (stat(luaL_checkstring(L, 1), &status) != 0) return luaL_fileresult(L, 0, NULL);
+  if (!S_ISREG(status.st_mode)) {
+    luaL_pushfail(L);
+    lua_pushliteral(L, "it is not a regular file");
+    return 2;
+  }
   lua_pushinteger(L, status.st_size);
   return 1;
 }
