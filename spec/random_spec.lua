@@ -15,7 +15,8 @@ local function run(command, seed, options)
     command
   )
   local result = shell.run(command, options)
-  return result, ("exit status %d\n%s"):format(result.code, result.stderr:sub(-3000))
+  local log = result.stderr:gsub("\n  [^\n]*", "") -- without the tracebacks of expected errors
+  return result, ("exit status %d\n%s%s"):format(result.code, result.stdout, log:sub(-3000))
 end
 
 local function assert_clean(result, story)

@@ -75,7 +75,7 @@ static bool push_method(lua_State *L, int index, const char *name) {
 }
 
 int check_fd(lua_State *L, Loop *loop, int index) {
-  Stream *stream = handle_test(L, loop, index, KIND_STREAM);
+  Stream *stream = stream_test(L, loop, index);
   if (stream) return stream_check_open(L, stream, index)->fd;
   luaL_Stream *file = luaL_testudata(L, index, LUA_FILEHANDLE);
   if (file) {

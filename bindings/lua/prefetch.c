@@ -80,6 +80,7 @@ void prefetch_readers(Loop *loop) {
   Fiber *fibers[PREFETCHED_READERS];
   size_t fiber_count = 0;
   for (size_t i = 0; i < stream_count; i++) {
+    prefetch_userdata(streams[i]->handle, sizeof(StreamHandle));
     prefetch_range(streams[i]->endpoint.poller, sizeof(Poller));
     __builtin_prefetch(streams[i]->input.bytes);
     if (!list_is_empty(&streams[i]->readers))

@@ -140,7 +140,7 @@ static int l_close(lua_State *L) {
   handle_cancel(loop, handle_check(L, loop, 1, KIND_PROCESS));
   lua_getiuservalue(L, 1, 1);
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-    Stream *stream = handle_test(L, loop, -1, KIND_STREAM);
+    Stream *stream = stream_test(L, loop, -1);
     if (stream) stream_close(loop, stream);
   }
   return 0;

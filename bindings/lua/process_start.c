@@ -107,7 +107,7 @@ static Joint push_joint(lua_State *L, Loop *loop, int number, int *fd) {
   }
   if (lua_type(L, at) != LUA_TSTRING) {
     *fd = check_fd(L, loop, at);
-    Stream *stream = handle_test(L, loop, at, KIND_STREAM);
+    Stream *stream = stream_test(L, loop, at);
     return (Joint){stream ? TO_STREAM : TO_FD, .stream = stream};
   }
   if (strcmp(lua_tostring(L, at), "stdout") == 0) return (Joint){.kind = TO_STDOUT};

@@ -15,16 +15,30 @@
 enum { LINE_LIMIT = 16 << 20, WHOLE_LIMIT = 256 << 20, FIRST_READ_SIZE = 1024 };
 
 Stream *stream_new(lua_State *L, Loop *loop) {
-  Stream *stream = (Stream *)handle_new(L, loop, KIND_STREAM, sizeof(Stream), 0);
-  stream->loop = loop;
-  stream->is_closed = true;
+  Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
+  *stream = (Stream){.loop = loop, .is_closed = true};
   stream->read_size = FIRST_READ_SIZE;
   stream->line_limit = LINE_LIMIT;
   stream->whole_limit = WHOLE_LIMIT;
   list_init(&stream->readers);
   list_init(&stream->writers);
   list_init(&stream->corked);
+  stream->handle = handle_new(L, loop, KIND_STREAM, sizeof(StreamHandle), 1);
+  ((StreamHandle *)stream->handle)->stream = stream;
+  lua_insert(L, -2);
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, -3, 1);
+  stream->self = anchor_add(&loop->anchors, L);
   return stream;
+}
+
+Stream *stream_test(lua_State *L, Loop *loop, int index) {
+  const StreamHandle *handle = handle_test(L, loop, index, KIND_STREAM);
+  return handle ? handle->stream : NULL;
+}
+
+static inline Stream *check_self(lua_State *L, Loop *loop) {
+  return ((StreamHandle *)handle_check(L, loop, 1, KIND_STREAM))->stream;
 }
 
 static void attach(Stream *stream) {
@@ -48,7 +62,7 @@ int stream_open(Loop *loop, Stream *stream, int fd, StreamType type) {
 void stream_close(Loop *loop, Stream *stream) {
   if (stream->is_closed) return;
   stream->is_closed = true;
-  handle_forget(loop, &stream->handle);
+  handle_forget(loop, stream->handle);
   buffer_free(&stream->input);
   stream->scanned = 0;
   wait_wake_all(loop, &stream->readers);
@@ -62,9 +76,9 @@ Poller *stream_check_open(lua_State *L, const Stream *stream, int index) {
 }
 
 Stream *stream_check(lua_State *L, Loop *loop) {
-  Stream *stream = handle_check(L, loop, 1, KIND_STREAM);
+  Stream *stream = check_self(L, loop);
   if (stream->is_closed) luaL_error(L, "the stream is closed");
-  handle_remember(loop, &stream->handle); // it is closed before it is freed
+  handle_remember(loop, stream->handle); // it is closed before it is freed
   return stream;
 }
 
@@ -74,7 +88,7 @@ int stream_push_closed(lua_State *L) {
 
 static int l_close(lua_State *L) {
   Loop *loop = loop_of(L);
-  stream_close(loop, handle_check(L, loop, 1, KIND_STREAM));
+  stream_close(loop, check_self(L, loop));
   lua_pushboolean(L, true);
   return 1;
 }
@@ -82,10 +96,11 @@ static int l_close(lua_State *L) {
 // Output is left only as Lua closes, and gets one last try.
 static int l_gc(lua_State *L) {
   Loop *loop = loop_of(L);
-  Stream *stream = lua_touserdata(L, 1);
+  Stream *stream = stream_at(L, 1);
   stream_close(loop, stream);
   buffer_free(&stream->output);
   stream_flush(loop, stream);
+  anchor_drop(&loop->anchors, &stream->self);
   return 0;
 }
 
@@ -111,7 +126,7 @@ static int l_limit(lua_State *L) {
 
 static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
   (void)loop;
-  const Stream *stream = (Stream *)handle;
+  const Stream *stream = ((StreamHandle *)handle)->stream;
   return stream->is_closed ? "closed" : lua_pushfstring(L, "fd %d", stream->endpoint.poller->fd);
 }
 
@@ -144,7 +159,7 @@ int stream_from_fd(lua_State *L) {
   Loop *loop = loop_of(L);
   int fd = check_fd(L, loop, 1);
   lua_settop(L, 1);
-  if (handle_test(L, loop, 1, KIND_STREAM)) return 1;
+  if (stream_test(L, loop, 1)) return 1;
   Stream *stream = stream_new(L, loop);
   int error = endpoint_borrow(&loop->fds, fd, &stream->endpoint);
   if (error == EBADF) return luaL_argerror(L, 1, lua_pushfstring(L, "fd %d is closed", fd));

@@ -5,7 +5,8 @@
 #include "lua/state.h"
 
 typedef struct {
-  Handle handle;
+  Handle *handle;
+  Anchor self;
   Loop *loop;
   Endpoint endpoint;
   bool is_closed; // to the script; the fd stays open until `output` is sent
@@ -26,6 +27,21 @@ typedef struct {
   Deadline linger; // for a closed stream to send more of it
   int write_error; // met while sending `output`, for the next write to report
 } Stream;
+
+// What the script holds. Out of memory, Lua may free it without calling its finalizer, so the
+// Stream that the fd table points into is a userdata of its own, which only that finalizer lets go.
+typedef struct {
+  Handle handle;
+  Stream *stream;
+} StreamHandle;
+
+// For a value that is known to be a stream.
+static inline Stream *stream_at(lua_State *L, int index) {
+  return ((StreamHandle *)lua_touserdata(L, index))->stream;
+}
+
+// NULL if the value is not a stream.
+Stream *stream_test(lua_State *L, Loop *loop, int index);
 
 extern const HandleClass STREAM_CLASS;
 extern const luaL_Reg STREAM_FUNCTIONS[];

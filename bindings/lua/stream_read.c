@@ -93,7 +93,7 @@ static ssize_t fill(Stream *stream) {
 }
 
 static int read_step(lua_State *L, Loop *loop, Fiber *fiber) {
-  Stream *stream = lua_touserdata(L, AT_STREAM);
+  Stream *stream = stream_at(L, AT_STREAM);
   Format format = (Format)lua_tointeger(L, AT_FORMAT);
   size_t count = format & (EXACTLY | AT_MOST) ? (size_t)lua_tointeger(L, AT_COUNT) : 0;
   if (stream->is_closed) return format & RAISES ? 0 : stream_push_closed(L);
@@ -172,7 +172,7 @@ static int iterate(lua_State *L) {
 
 // Most lines are in the buffer already.
 static inline int next_buffered_line(lua_State *L, Format format) {
-  Stream *stream = lua_touserdata(L, lua_upvalueindex(UP_STREAM));
+  Stream *stream = stream_at(L, lua_upvalueindex(UP_STREAM));
   Loop *loop = stream->loop;
   pace_step(&loop->streak);
   if (stream->is_closed || loop->current->must_stop || loop->streak.steps_to_reading <= 0)

@@ -123,7 +123,7 @@ static int write_rest(lua_State *L, Fiber *fiber, Stream *stream, size_t done) {
 
 static int continue_write(lua_State *L, Loop *loop, Fiber *fiber) {
   (void)loop;
-  Stream *stream = lua_touserdata(L, AT_STREAM);
+  Stream *stream = stream_at(L, AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L);
   return write_rest(L, fiber, stream, (size_t)fiber->count);
 }
@@ -165,7 +165,7 @@ static bool should_cork(const Loop *loop, const Stream *stream, size_t length) {
 }
 
 static int write_step(lua_State *L, Loop *loop, Fiber *fiber) {
-  Stream *stream = lua_touserdata(L, AT_STREAM);
+  Stream *stream = stream_at(L, AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L);
   size_t length = gather(L, NULL);
   if (should_cork(loop, stream, length) && cork(L, loop, stream, length)) return succeed(L);
@@ -219,7 +219,7 @@ int stream_write(lua_State *L) {
 // A pipe has no half to close, so there the end of output is the end of the stream.
 static int shut_down(lua_State *L, Loop *loop, Fiber *fiber) {
   (void)fiber;
-  Stream *stream = lua_touserdata(L, AT_STREAM);
+  Stream *stream = stream_at(L, AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L);
   int error = stream->is_shut_down ? 0 : stream->write_error;
   if (!stream->endpoint.is_socket)
