@@ -145,6 +145,33 @@ describe("a runaway task", function()
   end)
 end)
 
+describe("a finalizer", function()
+  it("can cancel the task that is about to start", function()
+    local code = [[
+      local tasks, started, cancelled = {}, 0, {}
+      local function sleep(i)
+        assert(not cancelled[i], "a cancelled task ran")
+        started = i
+        ev.sleep(0.001)
+      end
+      local function litter()
+        setmetatable({}, { __gc = function()
+          if started > 0 and tasks[started + 1] then
+            cancelled[started + 1] = true
+            tasks[started + 1]:cancel()
+          end
+          if started < #tasks - 1 then litter() end
+        end })
+      end
+      for i = 1, 5000 do tasks[i] = ev.spawn(sleep, i) end
+      collectgarbage("generational", 1)
+      litter()
+      ev.run()
+      print(next(cancelled) ~= nil)]]
+    assert.equal("true\n", host.output(code))
+  end)
+end)
+
 describe("a receiver whose coroutine was closed", function()
   it(
     "is passed over",

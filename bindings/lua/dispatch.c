@@ -34,7 +34,10 @@ static bool refill_batch(Loop *loop) {
 
 static void run_from_batch(Loop *loop) {
   Runnable *runnable = CONTAINER(loop->batch.next, Runnable, link);
-  if (runnable->run != fiber_continue) fiber_reserve(loop);
+  if (runnable->run != fiber_continue && !loop->spare_fibers) {
+    fiber_add_spare(loop);
+    return; // a finalizer may have changed the batch
+  }
   list_remove(&runnable->link);
   pace_step(&loop->chain);
   runnable->run(loop, runnable);

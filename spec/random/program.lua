@@ -55,8 +55,26 @@ ev.watch_path(world.folder, print):cancel()
 ev.exec { "true" }
 ev.listen("unix:" .. world.folder .. "/first", print):cancel()
 ev.store("random"):get("key")
+ev.job({ name = "first", every = "1h", run = print }):cancel()
 clear_up()
 local fds = open_fds()
+
+-- Every other program collects all the time, so that steps are taken inside most allocations.
+local function litter()
+  setmetatable({}, {
+    __gc = function()
+      if world.steps_left > 0 then
+        litter()
+        world.tolerate(world.step)
+      end
+    end,
+  })
+end
+if arg[1] % 2 == 0 then
+  collectgarbage("generational", 1)
+  world.steps_left = 1
+  litter()
+end
 
 begin_famine()
 take_steps(tonumber(arg[2]))
