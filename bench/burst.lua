@@ -13,7 +13,8 @@ local function attempt(command, count, hosts, due)
 end
 
 --- `stateful(command)` gives the command a new, empty state. The report has `rate`, the runs a
---- second from the due time to the last record, and `late`, the 99th percentile of lateness.
+--- second from the due time to the last record, plus any work done ahead of that time, and `late`,
+--- the 99th percentile of lateness.
 return function(command, stateful, count, hosts)
   local key = command .. count .. "x" .. hosts
   leads[key] = leads[key] or 3

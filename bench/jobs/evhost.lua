@@ -74,10 +74,14 @@ function work.burst(count, due)
   local probe = ev.job { name = "probe" .. ev.pid(), every = "1000d", run = nothing }
   drive(function()
     probe:trigger():join()
-    if ev.time() > due - 0.1 then
-      return report("overran=%f", ev.time() - due + 0.1)
+    if ev.time() > due - 0.3 then
+      return report("overran=%f", ev.time() - due + 0.3)
     end
-    ev.sleep(due - 0.05 - ev.time())
+    ev.sleep(due - 0.25 - ev.time())
+    -- The work that the store does ahead of the due time counts towards the rate.
+    local idle = os.clock()
+    ev.sleep(due - 0.001 - ev.time())
+    local ahead = os.clock() - idle
     records.ok = 0
     -- With several hosts, only a quiet spell tells that the others have taken the rest.
     repeat
@@ -86,7 +90,7 @@ function work.burst(count, due)
     assert(records.ok == #lateness, "a run has no record")
     table.sort(lateness)
     local late = lateness[math.ceil(#lateness * 0.99)] or 0
-    report("done=%d seconds=%f late=%f", records.ok, records.last - due, late)
+    report("done=%d seconds=%f late=%f", records.ok, records.last - due + ahead, late)
   end)
 end
 

@@ -22,7 +22,7 @@ internal.jobs = jobs
 local SETTINGS = { state = "string", name = "string", lease = "number|string" }
 
 local configured = {}
-local listeners = {}
+local listeners = {} -- in order; up to half of them may have been cancelled
 
 ---@type evhost.jobs.Engine?, evhost.jobs.Engine?
 local real, virtual
@@ -127,6 +127,9 @@ function jobs.job(given)
     return job
   end
   owner.jobs[job.name] = job
+  if collectgarbage "isrunning" then
+    collectgarbage("step", 1) -- or a crowd of declarations leaves twice its size in garbage
+  end
   if ev.mode ~= "script" and not owner.virtual then
     job.referenced = false
     return job
@@ -155,14 +158,23 @@ end
 local Listener = { __name = "evhost.job_listener" }
 Listener.__index = Listener
 
+local cancelled = 0
+
 function Listener:cancel()
-  self.fn = nil
-  for i, listener in ipairs(listeners) do
-    if listener == self then
-      table.remove(listeners, i)
-      return
+  cancelled, self.fn = cancelled + (self.fn and 1 or 0), nil
+  if 2 * cancelled <= #listeners then
+    return
+  end
+  local kept = 0
+  for i = 1, #listeners do
+    local listener = listeners[i]
+    listeners[i] = nil
+    if listener.fn then
+      kept = kept + 1
+      listeners[kept] = listener
     end
   end
+  cancelled = 0
 end
 Listener.__close = Listener.cancel
 
@@ -244,9 +256,9 @@ end
 
 ---For evhost.testing: forgets the jobs, listeners and state of the virtual clock.
 function jobs.leave_virtual()
-  for i = #listeners, 1, -1 do
-    if listeners[i].virtual then
-      listeners[i]:cancel()
+  for _, listener in ipairs(table.move(listeners, 1, #listeners, 1, {})) do
+    if listener.virtual then
+      listener:cancel()
     end
   end
   if virtual then

@@ -4,6 +4,7 @@ local Pages = require "evhost.store.pages"
 local history = require "evhost.store.history"
 local occurrences = require "evhost.store.occurrences"
 local rows = require "evhost.store.row"
+local summarize = require "evhost.store.summary"
 local thread = require "evhost.thread"
 local timetables = require "evhost.store.timetable"
 
@@ -19,23 +20,6 @@ store.locate = require("evhost.store.location").find
 ---@field machine string
 ---@field started number
 ---@field scheduling boolean false for `evhost run`, and for a host that is shutting down
-
----@class evhost.JobSummary
----@field name string
----@field cron? string one of `cron` (perhaps "@reboot"), `every` and `at` is set
----@field every? number
----@field at? number
----@field zone string
----@field next? number when it next starts, jitter included; nil while it is paused
----@field paused boolean
----@field overdue? number since when an occurrence has been waiting, if that is over a minute
----@field stuck boolean whether an occurrence was skipped or queued behind a run that still goes on
----@field retired boolean whether the script, when last started, no longer declared it
----@field running evhost.JobRecord[] newest first
----@field retry? number when a failed attempt is next tried again
----@field queued integer
----@field last? evhost.JobRecord the latest attempt that ended
----@field recent evhost.JobStatus[] of up to 20 records, oldest first
 
 ---@class evhost.State
 ---@field location evhost.store.Location
@@ -111,90 +95,11 @@ function State:hosts()
   end)
 end
 
----@param job evhost.JobSummary
----@param row evhost.store.Row
----@param now integer
-local function describe_schedule(job, row, now)
-  local kind, detail = row.schedule:match("^(%a+) ?(.*)")
-  if kind == "every" or kind == "at" then
-    job[kind] = seconds(tonumber(detail) --[[@as integer]])
-  else
-    job.cron = kind == "cron" and detail or "@reboot"
-  end
-  local timetable = timetables.get(row.schedule, row.zone)
-  if not timetable or job.paused or job.retired then
-    return
-  end
-  local ahead = row.cursor - now <= occurrences.GREAT_STEP and row.cursor or math.mininteger
-  local upcoming = timetable:next(math.max(ahead, now - row.offset))
-  job.next = upcoming and seconds(upcoming + row.offset)
-  local owed = row.cursor ~= rows.UNSCHEDULED and row.memo == "" and timetable:next(row.cursor)
-  if owed and now - (owed + row.offset) > occurrences.ON_TIME then
-    job.overdue = seconds(owed + row.offset)
-  end
-end
-
----@param job evhost.JobSummary
----@param row evhost.store.Row
----@param alive table<integer, evhost.store.Host>
-local function describe_work(job, row, alive)
-  for _, record in ipairs(history.running(job.name, row, alive)) do
-    if record.status == "running" then
-      table.insert(job.running, record)
-    else
-      job.last = job.last or record
-      table.insert(job.recent, record.status)
-    end
-  end
-  for _, entry in ipairs(row.open) do
-    if entry.phase == "queued" then
-      job.queued = job.queued + 1
-    elseif entry.phase == "waiting" then
-      job.retry = math.min(job.retry or math.huge, seconds(entry.ready))
-    end
-  end
-  local oldest = job.running[#job.running]
-  if oldest then
-    local skipped = job.recent[#job.recent] == "skipped" and seconds(row.updated) > oldest.started
-    job.stuck = skipped or job.queued > 0
-  end
-end
-
 ---Every job of the namespace, by name.
 ---@return evhost.JobSummary[]? jobs
 ---@return string? message
 function State:jobs()
-  return self:transact(false, function(db, now, alive)
-    local found, decoded, newest, ids, numbers = db:all(), {}, 0, {}, {}
-    for at = 1, #found, 3 do
-      local row = rows.decode(found[at], found[at + 2])
-      decoded[#decoded + 1], newest = row, math.max(newest, row.declared)
-      ids[#decoded], numbers[#decoded] = found[at + 1], row.last_run
-    end
-    local last_runs, jobs = history.one_each(db, ids, numbers), {}
-    for i, row in ipairs(decoded) do
-      local name = found[3 * i - 2]
-      local job = {
-        name = name,
-        zone = row.zone,
-        paused = row.paused ~= 0,
-        retired = row.declared < newest and not alive[row.host],
-        stuck = false,
-        running = {},
-        queued = 0,
-        recent = history.recent(row),
-      }
-      describe_schedule(job, row, now)
-      describe_work(job, row, alive)
-      local values = last_runs[ids[i]]
-      job.last = job.last or values and history.record(name, table.unpack(values))
-      jobs[i] = job
-    end
-    table.sort(jobs, function(a, b)
-      return a.name < b.name
-    end)
-    return jobs
-  end)
+  return self:transact(false, summarize)
 end
 
 ---@param db evhost.store.Backend

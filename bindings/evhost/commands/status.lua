@@ -133,6 +133,7 @@ end
 
 ---@param request evhost.commands.Request
 return function(request)
+  collectgarbage "stop" -- nearly all that is made is needed to the end
   local opened, hosts = state.open(), {}
   for _, host in ipairs(state.expect(opened:hosts())) do
     hosts[#hosts + 1] = host.scheduling and host or nil

@@ -184,7 +184,7 @@ return function(given)
   end
   local job = {
     name = given.name,
-    schedule = timetable.schedule, -- parsed again if need be, as that takes more room than a job
+    schedule = timetable.schedule,
     policy = policy_of(given, zone),
     body = given.run or command_of(given.command),
     engine = false,

@@ -6,7 +6,7 @@ local schedules = require "evhost.schedule"
 local timetables = require "evhost.store.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
----@field schedule string
+---@field schedule string parsed when it is needed, as that takes as much room as a job
 ---@field policy evhost.store.Policy
 ---@field body function|table
 ---@field engine evhost.jobs.Engine

@@ -5,26 +5,28 @@ local occurrences = require "evhost.store.occurrences"
 local rows = require "evhost.store.row"
 local pack = require("evhost.thread").pack
 
+local max, min = math.max, math.min
+
 -- Hosts do not call each other. One that waits on another looks at the row this often.
 local POLL = 250000
 
 -- Hosts take turns at a job, and the others stand in after this long.
 local STAND_IN = 20000
 
-local NO_MAIL = {}
+local NEVER, NO_MAIL = math.maxinteger, {}
 
 ---What each kind of mail does to a row. A letter is { kind, values... }.
 local read = {}
 
 function read.declare(batch, job, row, letter)
-  local time = math.min(letter[2] + batch.skew, batch.now)
+  local time = min(letter[2] + batch.skew, batch.now)
   if job.mode ~= "manual" and not batch.draining then
     occurrences.declare(batch, job, row, time)
     if row.offset > 0 then
-      table.insert(batch.events, pack("begins", job.name, math.min(row.cursor, letter[2])))
+      table.insert(batch.events, pack("begins", job.name, min(row.cursor, letter[2])))
     end
   elseif job.mode == "manual" and row.schedule == "" then
-    row.schedule, row.zone = job.timetable.schedule, job.timetable.zone
+    row.schedule, row.zone = job.schedule, job.policy.zone
   elseif job.mode ~= "manual" and row.cursor == rows.UNSCHEDULED then
     -- A script that ends before it has begun, as a broken one does, can only add jobs.
     occurrences.declare(batch, job, row, time)
@@ -58,7 +60,7 @@ function read.finish(batch, job, row, letter)
   local entry = rows.running(row, serial, attempt)
   if entry then
     row.state = state or row.state
-    local begun = math.max(entry.since, (started or finished) + batch.skew)
+    local begun = max(entry.since, (started or finished) + batch.skew)
     local ended = begun + finished - (started or finished)
     attempts.finish(batch, job, row, entry, status, started and begun, ended, problem, output)
   end
@@ -101,7 +103,7 @@ local function follow_schedule(batch, job, row)
   local wake, behind = occurrences.account(batch, job, row)
   local turns = batch.turns
   if wake and turns > 1 and (job.id + row.serial) % turns ~= batch.turn then
-    wake = wake + math.max(0, math.min(STAND_IN, (wake - batch.now) // 2))
+    wake = wake + max(0, min(STAND_IN, (wake - batch.now) // 2))
   end
   return wake, behind
 end
@@ -111,10 +113,10 @@ end
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 ---@param behind? boolean
----@return integer wake math.maxinteger for never
+---@return integer wake
 ---@return boolean involved whether this host runs any, or may come to
 local function watch_entries(batch, job, row, behind)
-  local wake, involved, waits, foreign = math.maxinteger, false, behind, false
+  local wake, involved, waits, foreign = NEVER, false, behind, false
   local open, now = row.open, batch.now
   for i = 1, #open do
     local entry = open[i]
@@ -129,7 +131,7 @@ local function watch_entries(batch, job, row, behind)
         foreign = true
         waits = waits or job.mode == "scheduled" and not batch.draining
       elseif phase == "waiting" and entry.ready > now then
-        wake, involved = math.min(wake, entry.ready), true
+        wake, involved = min(wake, entry.ready), true
       else
         waits = true
       end
@@ -137,7 +139,7 @@ local function watch_entries(batch, job, row, behind)
   end
   local replaceable = involved and batch.shared and job.policy.overlap == "replace"
   if replaceable or waits and foreign then
-    wake = math.min(wake, now + POLL)
+    wake = min(wake, now + POLL)
   end
   return wake, involved or waits or false
 end
@@ -156,7 +158,7 @@ return function(batch, job, row, mail)
   end
   batch.lingering = job.held > 0 and lingers(batch, job, row)
   local scheduled = job.mode == "scheduled" and not batch.draining
-  if attempts.any_open(row) then
+  if row.open[1] and attempts.any_open(row) then
     if scheduled or job.mode == "manual" and not batch.draining then
       attempts.inherit(batch, job, row)
     end
@@ -177,8 +179,9 @@ return function(batch, job, row, mail)
     end
   end
   local wake, involved = watch_entries(batch, job, row, behind)
-  wake = math.min(wake, due or wake)
-  if wake < math.maxinteger then
+  if due and due < wake then
+    return due, false
+  elseif wake < NEVER then
     return wake, false
   elseif involved or batch.lingering or batch.superseded[job] then
     return false, false

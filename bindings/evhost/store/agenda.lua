@@ -5,12 +5,13 @@
 ---@field size integer items, stale ones included
 ---@field private times integer[]
 ---@field private lists table<integer, table>
+---@field private taken table<integer, integer> how many, of a list that has been begun
 local Agenda = {}
 Agenda.__index = Agenda
 
 ---@return evhost.store.Agenda
 function Agenda.new()
-  return setmetatable({ size = 0, times = {}, lists = {} }, Agenda)
+  return setmetatable({ size = 0, times = {}, lists = {}, taken = {} }, Agenda)
 end
 
 local function push(heap, time)
@@ -46,7 +47,7 @@ function Agenda:add(job, time)
   if list then
     list[#list + 1] = job
   else
-    self.lists[time] = { job, next = 1 }
+    self.lists[time] = { job }
     push(self.times, time)
   end
   self.size = self.size + 1
@@ -59,8 +60,8 @@ end
 
 ---@return integer count of the items at the first time, stale ones included
 function Agenda:crowd()
-  local list = self.lists[self.times[1]]
-  return list and #list - list.next + 1 or 0
+  local time = self.times[1]
+  return time and #self.lists[time] - (self.taken[time] or 0) or 0
 end
 
 ---The jobs that are due at the first time, in the order in which `take` would give them.
@@ -68,8 +69,8 @@ end
 ---@return evhost.store.Job[]
 function Agenda:peek(limit)
   local jobs, seen, time = {}, {}, self.times[1]
-  local list = self.lists[time]
-  for at = list.next, math.min(#list, list.next + limit - 1) do
+  local list, taken = self.lists[time], self.taken[time] or 0
+  for at = taken + 1, math.min(#list, taken + limit) do
     local job = list[at]
     if job.wake == time and not seen[job] then
       jobs[#jobs + 1], seen[job] = job, true
@@ -88,8 +89,8 @@ function Agenda:take(now, limit, only_idle)
   local jobs, mail, count, times = {}, {}, 0, self.times
   while count < limit and times[1] and times[1] <= now do
     local time = times[1]
-    local list = self.lists[time]
-    local at, last = list.next, #list
+    local list, first = self.lists[time], (self.taken[time] or 0) + 1
+    local at, last = first, #list
     while at <= last and count < limit do
       local job = list[at]
       if only_idle and job.held > 0 then
@@ -106,7 +107,7 @@ function Agenda:take(now, limit, only_idle)
       end
       at = at + 1
     end
-    self.size, list.next = self.size - (at - list.next), at
+    self.size, self.taken[time] = self.size - (at - first), at <= last and at - 1 or nil
     if at > last then
       self.lists[time] = nil
       pop(times)

@@ -3,6 +3,7 @@
 local advance = require "evhost.store.advance"
 local history = require "evhost.store.history"
 local rows = require "evhost.store.row"
+local timetables = require "evhost.store.timetable"
 local pack = require("evhost.thread").pack
 
 ---@class evhost.store.Batch
@@ -29,6 +30,7 @@ local pack = require("evhost.thread").pack
 ---@field unknown evhost.store.Job[] jobs whose ids hold only if the batch is committed
 ---@field wakes (integer|false)[]
 ---@field done table<evhost.store.Job, boolean>
+---@field timetable evhost.store.Timetable of the job at hand
 ---@field lingering boolean whether the job at hand has an attempt here that the row has lost
 ---@field last_ticket integer of the triggers that had arrived
 ---@field rewound? boolean whether a job was found to be hours ahead of the clock
@@ -85,9 +87,10 @@ local function advance_jobs(batch)
     local before = stored[job.id]
     local row = rows.decode(job.name, before or rows.NEW, scratch)
     local last = row.last
+    batch.timetable = assert(timetables.get(job.schedule, job.policy.zone))
     local wake, done = advance(batch, job, row, mail[job])
     batch.wakes[i], batch.done[job] = wake, done or nil
-    if row.last > last then
+    if row.last > last and row.last - row.first >= job.policy.keep then
       history.prune(pruned, job.id, row, job.policy.keep, row.last - last + PRUNE_STEP)
     end
     local data, open = rows.encode(row)

@@ -5,7 +5,7 @@ local pack = require("evhost.thread").pack
 ---@class evhost.store.Job
 ---@field name string
 ---@field id integer|false
----@field timetable evhost.store.Timetable
+---@field schedule string parsed when it is needed, as that takes as much room as a job
 ---@field policy evhost.store.Policy
 ---@field mode "scheduled"|"manual"|"cancelled"
 ---@field wake integer|false
@@ -33,19 +33,19 @@ function Caseload.new(now)
 end
 
 ---@param name string
----@param timetable evhost.store.Timetable
+---@param schedule string
 ---@param policy evhost.store.Policy
 ---@param mode "scheduled"|"manual"
 ---@param edition integer
-function Caseload:declare(name, timetable, policy, mode, edition)
+function Caseload:declare(name, schedule, policy, mode, edition)
   local job = self.jobs[name]
   if job then
-    job.timetable, job.policy, job.mode = timetable, policy, mode
+    job.schedule, job.policy, job.mode = schedule, policy, mode
   else
     job = {
       name = name,
       id = false,
-      timetable = timetable,
+      schedule = schedule,
       policy = policy,
       mode = mode,
       wake = false,

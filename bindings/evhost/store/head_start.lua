@@ -5,7 +5,7 @@
 local batches = require "evhost.store.batch"
 
 local TICK = require("evhost.thread").pack("tick", false)
-local FEWEST_JOBS, MOST_JOBS = 200, 20000
+local FEWEST_JOBS, MOST_JOBS = 200, 10000
 
 -- Microseconds: how early to begin, and how long after the time the tick may come.
 local LEAD, LEAD_A_JOB, PATIENCE = 2000, 8, 50000

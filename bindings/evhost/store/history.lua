@@ -18,6 +18,10 @@ history.WIDTH = 11
 
 local LETTERS =
   { ok = "o", failed = "f", timeout = "t", skipped = "s", missed = "m", interrupted = "i" }
+local STATUSES = {}
+for status, letter in pairs(LETTERS) do
+  STATUSES[letter:byte()] = status
+end
 
 ---@param job integer
 ---@param number integer
@@ -164,19 +168,20 @@ function history.of_job(db, name, limit, alive)
   return table.move(ended, 1, #ended, #records + 1, records)
 end
 
----One record of each of many jobs.
+---The latest attempt that has ended, of each of many jobs.
 ---@param db evhost.store.Backend
----@param jobs integer[]
----@param numbers integer[]
----@return table<integer, any[]> values after the key, by job
-function history.one_each(db, jobs, numbers)
+---@param names table<integer, string> by job
+---@param numbers table<integer, integer> by job, the `last_run` of its row
+---@return table<integer, evhost.JobRecord> by job
+function history.last_of_each(db, names, numbers)
   local keys, by_job = {}, {}
-  for i, job in ipairs(jobs) do
-    keys[i] = key_of(job, numbers[i])
+  for job, number in pairs(numbers) do
+    keys[#keys + 1] = key_of(job, number)
   end
   local values = db:records(keys)
   for at = 1, #values, history.WIDTH do
-    by_job[values[at] & history.MAX_JOB] = { table.unpack(values, at + 1, at + 10) }
+    local job = values[at] & history.MAX_JOB
+    by_job[job] = history.record(names[job], table.unpack(values, at + 1, at + 10))
   end
   return by_job
 end
@@ -184,11 +189,9 @@ end
 ---@param row evhost.store.Row
 ---@return evhost.JobStatus[] oldest first
 function history.recent(row)
-  local statuses = {}
-  for status, letter in pairs(LETTERS) do
-    for at in row.recent:gmatch("()" .. letter) do
-      statuses[at] = status
-    end
+  local statuses = { row.recent:byte(1, -1) }
+  for i = 1, #statuses do
+    statuses[i] = STATUSES[statuses[i]]
   end
   return statuses
 end

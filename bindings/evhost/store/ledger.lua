@@ -8,7 +8,6 @@ local hash = require "evhost.store.hash"
 local occurrences = require "evhost.store.occurrences"
 local policies = require "evhost.store.policy"
 local thread = require "evhost.thread"
-local timetables = require "evhost.store.timetable"
 
 local pack = thread.pack
 local SECOND = 1000000
@@ -62,9 +61,7 @@ end
 local calls = {}
 
 function calls.declare(self, name, schedule, packed_policy, mode, edition, time)
-  local policy = policies.unpack(packed_policy)
-  local timetable = assert(timetables.get(schedule, policy.zone))
-  self.caseload:declare(name, timetable, policy, mode, edition)
+  self.caseload:declare(name, schedule, policies.unpack(packed_policy), mode, edition)
   if mode == "scheduled" and not self.first_declared then
     self.first_declared = time
   end

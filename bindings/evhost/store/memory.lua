@@ -6,7 +6,7 @@ local history = require "evhost.store.history"
 ---@field created boolean whether the state, or this namespace in it, is new
 ---@field lease? integer microseconds, if hosts are known to be alive by their leases
 ---@field renew fun(self, host: evhost.store.Host) extends the lease, and stores `host.batch`
----@field all fun(self): any[] name, id, data of every job
+---@field all fun(self): any[] name, id, data of every job, by name
 ---@field latest fun(self, limit: integer): any[] the same, of the jobs with the newest records
 ---@field [string] any
 local Memory = {}

@@ -7,6 +7,7 @@ local timetables = require "evhost.store.timetable"
 
 local occurrences = {}
 
+local max, min = math.max, math.min
 local SECOND = 1000000
 
 ---A clock that goes back further than this is taken to have been wrong, not to be wrong now.
@@ -25,9 +26,8 @@ local SERVICES_REMEMBERED = 256
 ---@param row evhost.store.Row
 ---@return boolean
 function occurrences.in_force(job, row)
-  local timetable = job.timetable
-  return row.schedule == timetable.schedule
-    and (row.zone == timetable.zone or timetable.kind ~= "cron")
+  return row.schedule == job.schedule
+    and (row.zone == job.policy.zone or not job.schedule:find "^cron")
 end
 
 ---The occurrences of the row's own schedule that are due and unaccounted for.
@@ -53,9 +53,9 @@ end
 ---@param status "missed"|"skipped"
 ---@param reason string
 local function forgo_until(batch, job, row, upto, status, reason)
-  local first = job.timetable:next(row.cursor)
+  local first = batch.timetable:next(row.cursor)
   if first and first <= upto then
-    local count, last = job.timetable:count(row.cursor, upto)
+    local count, last = batch.timetable:count(row.cursor, upto)
     attempts.forgo(batch, job, row, status, reason, 0, first, last, count)
     row.cursor = last --[[@as integer]]
   end
@@ -95,7 +95,7 @@ local function end_schedule(batch, job, row, time)
   elseif occurrences.in_force(job, row) then
     return false
   end
-  local timetable = job.timetable
+  local timetable = batch.timetable
   local count, first, last = occurrences.outstanding(row, time)
   if not first or count == 0 then
     return true
@@ -114,7 +114,7 @@ end
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 local function put_in_force(batch, job, row)
-  row.schedule, row.zone = job.timetable.schedule, job.timetable.zone
+  row.schedule, row.zone = job.schedule, job.policy.zone
   row.host, row.declared = batch.host, batch.joined
   row.offset = policies.offset(job.policy, job.name)
 end
@@ -126,8 +126,8 @@ end
 ---@param time integer
 function occurrences.declare(batch, job, row, time)
   if end_schedule(batch, job, row, time) then
-    local at = job.timetable.kind == "at" and job.timetable.value
-    row.cursor, row.memo = math.max(row.cursor, time), ""
+    local at = batch.timetable.kind == "at" and batch.timetable.value
+    row.cursor, row.memo = max(row.cursor, time), ""
     if at and at <= row.cursor and not (row.last > 0 and dealt_with(batch, job, row)[at]) then
       attempts.forgo(batch, job, row, "missed", "its time had already passed", 0, at)
     end
@@ -144,7 +144,7 @@ function occurrences.take_over(batch, job, row)
     if row.cursor ~= rows.UNSCHEDULED then
       forgo_until(batch, job, row, batch.now, "missed", "another host's schedule was in force")
     end
-    row.cursor, row.memo = math.max(row.cursor, batch.now), ""
+    row.cursor, row.memo = max(row.cursor, batch.now), ""
   end
   put_in_force(batch, job, row)
 end
@@ -155,7 +155,7 @@ end
 ---@param job evhost.store.Job
 ---@param row evhost.store.Row
 function occurrences.rewind(batch, job, row)
-  if row.cursor <= batch.now or job.timetable.kind == "reboot" then
+  if row.cursor <= batch.now or batch.timetable.kind == "reboot" then
     return
   end
   local recorded, ahead = dealt_with(batch, job, row), {}
@@ -163,7 +163,7 @@ function occurrences.rewind(batch, job, row)
     recorded[due] = true
   end
   for due in pairs(recorded) do
-    ahead[#ahead + 1] = due > batch.now and job.timetable:next(due - 1) == due and due or nil
+    ahead[#ahead + 1] = due > batch.now and batch.timetable:next(due - 1) == due and due or nil
   end
   table.sort(ahead)
   rows.set_memo(row, ahead)
@@ -181,7 +181,7 @@ local function pass_recorded(timetable, row, upto)
     if due > row.cursor then
       if due > upto or timetable:next(row.cursor) ~= due then
         row.memo = row.memo:sub(at)
-        return math.min(upto, due - 1)
+        return min(upto, due - 1)
       end
       row.cursor = due
     end
@@ -230,7 +230,7 @@ local function time_to_overlap(row, gap, now)
   local young, old, soonest = 0, 0, math.maxinteger
   for _, entry in ipairs(row.open) do
     if attempts.is_open(entry) and entry.since + gap > now then
-      young, soonest = young + 1, math.min(soonest, entry.since + gap)
+      young, soonest = young + 1, min(soonest, entry.since + gap)
     elseif attempts.is_open(entry) then
       old = old + 1
     end
@@ -251,7 +251,7 @@ local function run_in_turn(batch, job, row, due, late)
   for _, entry in ipairs(row.open) do
     late = late or entry.mark == "late"
   end
-  local following = late and job.policy.overlap == "allow" and job.timetable:next(due)
+  local following = late and job.policy.overlap == "allow" and batch.timetable:next(due)
   local gap = following and not batch.lingering and following - due
   if late and (batch.lingering or attempts.current(row)) then
     local wake = gap and time_to_overlap(row, gap, batch.now) or nil
@@ -275,7 +275,7 @@ end
 ---@return integer? wake when to do so again
 ---@return boolean? behind whether occurrences wait for the current run to end
 function occurrences.account(batch, job, row)
-  local timetable, policy, now, offset = job.timetable, job.policy, batch.now, row.offset
+  local timetable, policy, now, offset = batch.timetable, job.policy, batch.now, row.offset
   if timetable.kind == "reboot" then
     return boot(batch, job, row)
   elseif row.cursor - now > occurrences.GREAT_STEP then
@@ -290,17 +290,19 @@ function occurrences.account(batch, job, row)
   end
   local due = timetable:next(row.cursor)
   if due and due <= upto then
-    local current = attempts.current(row)
+    local current = row.open[1] and attempts.current(row)
     local delay, elsewhere = now - (due + offset), current and current.host ~= batch.host
     if current and elsewhere and policy.overlap ~= "allow" and delay < OWNER_PATIENCE then
       if current.phase == "running" and batch.scheduling[current.host] then
-        return now + math.max(delay, FIRST_LOOK)
+        return now + max(delay, FIRST_LOOK)
       end
     end
-    local least = on_time(batch, due + offset) and attempts.LEAST_MAX_LATE or 0
-    local max_late = math.max(policy.max_late, least)
+    local max_late = policy.max_late
+    if delay > max_late and on_time(batch, due + offset) then
+      max_late = max(max_late, attempts.LEAST_MAX_LATE)
+    end
     if delay > max_late then
-      local expired = math.min(upto, now - offset - max_late - 1)
+      local expired = min(upto, now - offset - max_late - 1)
       forgo_until(batch, job, row, expired, "missed", attempts.TOO_LATE)
       return now
     end

@@ -13,6 +13,7 @@ end
 ---@field connected boolean
 local Postgres = setmetatable({}, { __index = Sql })
 Postgres.__index = Postgres
+Postgres.BY_NAME = ' ORDER BY name COLLATE "C"'
 
 local columns = postgres.columns
 local LOCK_CLASS = 0x65766873 -- "evhs"; lock 0 of it guards the schema

@@ -3,6 +3,7 @@
 ---@class evhost.store.Sql: evhost.store.Backend
 ---@field connection evhost.SqlConnection
 ---@field namespace integer
+---@field BY_NAME string the clause that sorts jobs by the bytes of their names
 local Sql = {}
 
 Sql.VERSION = 1
@@ -101,7 +102,7 @@ end
 local JOBS = "SELECT name, id, data FROM evhost_jobs WHERE namespace = $1"
 
 function Sql:all()
-  return self.connection:query(JOBS, self.namespace)
+  return self.connection:query(JOBS .. self.BY_NAME, self.namespace)
 end
 
 function Sql:busy()

@@ -7,6 +7,7 @@ local sqlite = require "evhost.sqlite"
 ---@field locks? evhost.LockFile
 local Sqlite = setmetatable({}, { __index = Sql })
 Sqlite.__index = Sqlite
+Sqlite.BY_NAME = " ORDER BY name"
 
 local APPLICATION_ID = 0x65766873 -- "evhs"
 local USE_WAL, WAL_TRIES = "PRAGMA journal_mode = WAL", 20

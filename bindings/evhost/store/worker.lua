@@ -7,7 +7,7 @@ local thread = require "evhost.thread"
 ---@param greeting string the packed call that says what to open
 return function(port, greeting)
   -- The jobs are many and old, and what a transaction makes dies young.
-  collectgarbage("generational", 20, 300)
+  collectgarbage("generational", 10, 300)
   local ledger
   local function open(_, location, service)
     ledger = Ledger.new(location, service, thread.clock)
