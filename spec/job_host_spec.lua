@@ -36,7 +36,8 @@ for _, plain in ipairs { false, true } do
       local script = processes.HELPERS
         .. [[
         local function leave(options)
-          options[1], options[2], options[3] = "sh", "-c", "trap '' TERM; sleep 100 >&- 2>&- & echo $!"
+          options[1], options[2] = "sh", "-c"
+          options[3] = "trap '' TERM; sleep 100 >&- 2>&- & echo $!"
           return tonumber(ev.exec(options).stdout)
         end
         local pid, daemon

@@ -76,8 +76,8 @@ local zones = {}
 local function add_zone(zone)
   local classes = {}
   for kind, methods in pairs(kinds) do
-    local class = { kind = kind, zone = zone, next = methods.next, count = methods.count }
-    class.__index, classes[kind] = class, class
+    classes[kind] = { kind = kind, zone = zone, next = methods.next, count = methods.count }
+    classes[kind].__index = classes[kind]
   end
   zones[zone] = { classes = classes, known = setmetatable({}, { __mode = "v" }) }
   return zones[zone]
