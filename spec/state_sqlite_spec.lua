@@ -288,6 +288,23 @@ describe("a state file", function()
     other:await("interrupted: its host stopped")
   end)
 
+  it("has each run of a crowd that is due together, and none starts early", function()
+    local state <close> = states.sqlite()
+    local printed = state:output [[
+      local due, runs, ended = ev.time() + 0.3, 0, ev.channel(1500)
+      ev.on_job(function(record) ended:send(record.status) end)
+      for i = 1, 1500 do
+        ev.job { name = "job" .. i, at = due, run = function(run)
+          runs = runs + (ev.time() >= run.due and 1 or 1e6)
+        end }
+      end
+      local missed = 0 -- where declaring them took too long
+      for _ = 1, 1500 do missed = missed + (ended:recv() == "missed" and 1 or 0) end
+      print(runs + missed)]]
+    assert.equal("1500\n", printed)
+    assert.equal(1500, #state:history())
+  end)
+
   it("is not written to while the jobs are idle", function()
     local state <close> = states.sqlite()
     state

@@ -12,6 +12,7 @@ local sqlite = {}
 ---@class evhost.SqliteConnection: evhost.SqlConnection
 ---@field each fun(self, sql: string, rows: any[], ...: integer|string): any[] once a row, after the fixed parameters
 ---@field path fun(self): string
+---@field flush fun(self) writes out what the open transaction has changed
 
 ---@class evhost.LockFile
 ---@field take fun(self, number: integer)

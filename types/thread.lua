@@ -39,7 +39,10 @@ function thread.pack(name, ...) end
 ---@param bytes string
 ---@param handlers table<string, function>
 ---@param first? any
-function thread.dispatch(bytes, handlers, first) end
+---@param offset? integer how many bytes to pass over
+---@param most? integer how many calls to make
+---@return integer offset of the next call
+function thread.dispatch(bytes, handlers, first, offset, most) end
 
 ---Functions that store tables with these fields as bytes. `encode` adds `suffix`, and pads to a
 ---multiple of `unit`. `decode` gives the offset after the fields, or nil if they are cut short.

@@ -287,7 +287,7 @@ end
 ---@param self evhost.jobs.Engine
 local function check_lease(self)
   -- If only the loop was held up, the thread has renewed it.
-  self.link:receive()
+  self.link:receive(math.maxinteger)
   if self:lease_has_ended() then
     log.error("the lease on the state could not be renewed: this host stops its runs until it is")
     self:stop_attempts(Engine.LEASE_LOST)

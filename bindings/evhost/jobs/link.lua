@@ -14,6 +14,9 @@ local CLOCK_CHECK = 1
 -- A script that declares a crowd of jobs hands them over in steps, which bounds the memory.
 local CALLS_A_REQUEST = 1000
 
+-- A crowd's runs are started in steps too, so that the short ones end while they are in the cache.
+local EVENTS_A_STEP = 250
+
 ---@class evhost.jobs.Link
 ---@field needed integer reasons, counted by the engine, to keep the loop alive
 ---@field has_news? boolean whether a report may not have been committed yet
@@ -27,7 +30,8 @@ Link.__index = Link
 ---@param events table<string, function> called with `engine` first
 ---@return evhost.jobs.Link
 function Link.new(locate, engine, events)
-  local self = setmetatable({ locate = locate, engine = engine, outbox = {} }, Link)
+  local self =
+    setmetatable({ locate = locate, engine = engine, outbox = {}, inbox = "", read = 0 }, Link)
   self.needed, self.deferred, self.reports, self.sent, self.queued = 0, 0, {}, 0, 0
   local function plan(_, answered, wake, condition, was_full)
     self.waiting = self.waiting and not answered
@@ -52,7 +56,8 @@ end
 ---Whether all that was sent has been committed and answered.
 ---@return boolean
 function Link:is_settled()
-  return self.closed or not (self.waiting or self.condition or self:has_unsent())
+  return self.closed
+    or not (self.waiting or self.condition or self.inbox ~= "" or self:has_unsent())
 end
 
 function Link:keep_alive()
@@ -124,19 +129,35 @@ function Link:take_unsent(most, last)
   return calls
 end
 
----@param events string
-function Link:deliver(events)
-  thread.dispatch(events, self.events, self.engine)
+---@param most integer
+function Link:deliver(most)
+  local inbox, read = self.inbox, self.read
+  self.inbox, self.read = "", 0 -- first, so that an error cannot have a run started twice
+  read = thread.dispatch(inbox, self.events, self.engine, read, most)
+  if read < #inbox then
+    self.inbox, self.read = inbox, read
+  end
   self:proceed_soon()
 end
 
+---@param events string
+---@param most integer how many to deliver at once
+function Link:take_in(events, most)
+  self.inbox, self.read = self.read > 0 and self.inbox:sub(self.read + 1) .. events or events, 0
+  if self.inbox ~= "" then
+    self:deliver(most)
+  end
+end
+
 ---Takes what the thread has sent, if anything.
-function Link:receive()
+---@param most integer how many events to deliver at once
+function Link:receive(most)
   local events = self.port and self.port:receive(0)
-  if events == nil and self.port then
+  if events then
+    self:take_in(events, most)
+  elseif self.port then
+    self:take_in("", math.maxinteger)
     self.events.fatal(self.engine, "its thread has ended")
-  elseif events and events ~= "" then
-    self:deliver(events)
   end
 end
 
@@ -150,7 +171,7 @@ function Link:send(leftovers)
   if self.port then
     self.port:send(calls)
   else
-    self:deliver(table.concat(self.ledger:step(table.concat(calls))))
+    self:take_in(table.concat(self.ledger:step(table.concat(calls))), math.maxinteger)
   end
 end
 
@@ -186,7 +207,7 @@ function Link:open()
   end
   self.timer:unref()
   self.watcher = internal.hide(ev.watch(self.port:getfd(), "r", function()
-    self:receive()
+    self:receive(EVENTS_A_STEP)
   end))
   -- Under plain Lua a script may just end, and what it has finished is still to be recorded.
   self.last_words = setmetatable({}, {
@@ -202,6 +223,8 @@ end
 function Link:proceed()
   if self.closed or self.deferred > 0 then
     return
+  elseif self.inbox ~= "" then
+    return self:deliver(EVENTS_A_STEP)
   elseif not self.timer then
     local problem = self:open()
     if problem then

@@ -63,6 +63,7 @@ function HeadStart:write(time)
     batches.run(batch)
     written[#written + 1] = batch
   end
+  ledger.db:flush()
   return written
 end
 

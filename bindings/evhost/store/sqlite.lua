@@ -113,6 +113,10 @@ function Sqlite:begin(write)
   self.connection:query(write and "BEGIN IMMEDIATE" or "BEGIN")
 end
 
+function Sqlite:flush()
+  self.connection:flush()
+end
+
 function Sqlite:abort()
   -- After some failures SQLite has rolled back by itself.
   pcall(self.connection.query, self.connection, "ROLLBACK")

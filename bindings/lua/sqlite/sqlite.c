@@ -134,6 +134,12 @@ static int db_script(lua_State *L) {
   return 0;
 }
 
+// db:flush() writes out what the open transaction has changed, which leaves less for its commit.
+static int db_flush(lua_State *L) {
+  int code = sqlite3_db_cacheflush(check_db(L));
+  return code == SQLITE_OK ? 0 : luaL_error(L, "%s", sqlite3_errstr(code));
+}
+
 // db:path() -> the file's name with links followed, the same for all who open it
 static int db_path(lua_State *L) {
   lua_pushstring(L, sqlite3_db_filename(check_db(L), "main"));
@@ -170,8 +176,8 @@ static int sqlite_open(lua_State *L) {
 
 __attribute__((visibility("default"))) int luaopen_evhost_sqlite(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"query", db_query}, {"each", db_each},  {"script", db_script}, {"path", db_path},
-      {"close", db_close}, {"__gc", db_close}, {NULL, NULL}};
+      {"query", db_query}, {"each", db_each},   {"script", db_script}, {"path", db_path},
+      {"flush", db_flush}, {"close", db_close}, {"__gc", db_close},    {NULL, NULL}};
   static const luaL_Reg functions[] = {{"open", sqlite_open},
                                        {"create", files_create},
                                        {"size", files_size},

@@ -151,9 +151,12 @@ int calls_dispatch(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 1, &size);
   luaL_checktype(L, 2, LUA_TTABLE);
+  size_t offset = luaL_optinteger(L, 4, 0);
+  lua_Integer most = luaL_optinteger(L, 5, LUA_MAXINTEGER);
+  luaL_argcheck(L, offset <= size, 4, "out of range");
   lua_settop(L, 3);
-  struct reader reader = {bytes, bytes + size};
-  while (reader.next < reader.end && push_value(L, &reader, 0)) {
+  struct reader reader = {bytes + offset, bytes + size};
+  while (most-- > 0 && reader.next < reader.end && push_value(L, &reader, 0)) {
     lua_gettable(L, 2);
     lua_pushvalue(L, 3);
     int count = 1;
@@ -161,5 +164,6 @@ int calls_dispatch(lua_State *L) {
       count++;
     lua_call(L, count, 0);
   }
-  return 0;
+  lua_pushinteger(L, reader.next - bytes);
+  return 1;
 }
