@@ -14,7 +14,7 @@ local function run(command, seed, options)
     #command + 1,
     command
   )
-  local result = shell.run(command, options)
+  local result = shell.run({ "timeout", "-s", "KILL", "60", table.unpack(command) }, options)
   local log = result.stderr:gsub("\n  [^\n]*", "") -- without the tracebacks of expected errors
   return result, ("exit status %d\n%s%s"):format(result.code, result.stdout, log:sub(-3000))
 end

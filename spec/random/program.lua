@@ -53,6 +53,7 @@ ev.on_error(world.expect)
 require("evhost.http").get("http://localhost/", { unix_socket = world.folder .. "/none" })
 ev.watch_path(world.folder, print):cancel()
 ev.exec { "true" }
+ev.follow(world.folder .. "/log"):close()
 ev.listen("unix:" .. world.folder .. "/first", print):cancel()
 ev.store("random"):get("key")
 ev.job({ name = "first", every = "1h", run = print }):cancel()

@@ -116,14 +116,15 @@ end
 ---@param last string a packed call to end with
 ---@return string[]
 function Link:take_unsent(most, last)
+  local no_reports, no_calls = {}, {} -- first, as making them may run a finalizer that adds a call
   local calls, outbox = self.reports, self.outbox
   local upto = self.sent + math.min(most, self.queued - self.sent)
   for i = self.sent + 1, upto do
     calls[#calls + 1], outbox[i] = outbox[i], nil
   end
-  self.reports, self.sent = {}, upto
+  self.reports, self.sent = no_reports, upto
   if upto == self.queued and upto > 0 then
-    self.outbox, self.sent, self.queued = {}, 0, 0
+    self.outbox, self.sent, self.queued = no_calls, 0, 0
   end
   calls[#calls + 1] = last
   return calls
