@@ -41,13 +41,14 @@ function output.line(text)
 end
 
 ---@param note? string for standard error, after all the output
+---@param is_tidy? boolean whether nothing is left to close, so that memory need not be freed
 ---@return any never
-function output.finish(note)
+function output.finish(note, is_tidy)
   check(io.stdout:flush())
   if note then
     exit.complain(note)
   end
-  return os.exit(output.exit_code, true)
+  return os.exit(output.exit_code, not is_tidy)
 end
 
 output.safe = log.escape
@@ -107,18 +108,20 @@ for width = 0, WIDEST_COLUMN do
   GAPS[width] = (" "):rep(width + 2)
 end
 
+local parts = {} -- reused for each row
+
 ---@param columns evhost.commands.Column[]
 ---@param widths integer[]
 ---@param row string[]
 ---@return string
 local function lay_out(columns, widths, row)
-  local parts = {}
-  for i = 1, #row do
+  local count = #row
+  for i = 1, count do
     local cell, paint = row[i], has_colour and columns[i] and columns[i].paint
     parts[2 * i - 1] = paint and paint(cell) or cell
-    parts[2 * i] = i < #row and GAPS[widths[i] - utf8.len(cell)] or nil
+    parts[2 * i] = GAPS[widths[i] - utf8.len(cell)]
   end
-  return table.concat(parts)
+  return table.concat(parts, "", 1, 2 * count - 1)
 end
 
 ---Prints aligned columns. A row may leave out its last cells.

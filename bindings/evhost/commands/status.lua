@@ -7,9 +7,9 @@ local state = require "evhost.commands.state"
 local MARKS =
   { ok = "+", failed = "x", timeout = "t", interrupted = "i", skipped = "s", missed = "m" }
 
-local PAINTED_MARKS = {}
+local PAINTED_MARKS, MARK_BYTES = {}, {}
 for status, mark in pairs(MARKS) do
-  PAINTED_MARKS[mark] = show.paint_status(status, mark)
+  PAINTED_MARKS[mark], MARK_BYTES[status] = show.paint_status(status, mark), mark:byte()
 end
 
 local COLUMNS = {
@@ -28,12 +28,14 @@ local COLUMNS = {
   },
 }
 
+local marks = {} -- reused for each row
+
 ---@param job evhost.JobSummary
 ---@return string[]
 local function row_of(job)
-  local marks, last = {}, job.last
-  for i, status in ipairs(job.recent) do
-    marks[i] = MARKS[status]
+  local recent, last = job.recent, job.last
+  for i = 1, #recent do
+    marks[i] = MARK_BYTES[recent[i]]
   end
   return {
     job.name,
@@ -43,7 +45,7 @@ local function row_of(job)
     show.time(last and last.started, job.zone),
     last and last.status or "-",
     show.took(last),
-    marks[1] and table.concat(marks) or "-",
+    recent[1] and string.char(table.unpack(marks, 1, #recent)) or "-",
   }
 end
 
@@ -143,10 +145,11 @@ return function(request)
     state.expect(opened:history(request.job, 1)) -- which names a mistyped job
     jobs = { find(jobs, request.job) }
   end
+  opened:close()
   if request.prometheus then
     -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
     require "evhost.commands.prometheus"(jobs, hosts, opened.location.namespace)
-    return output.finish()
+    return output.finish(nil, true)
   end
   for _, job in ipairs(jobs) do
     output.exit_code = health.is_good(job) and output.exit_code or 1
@@ -156,5 +159,5 @@ return function(request)
   else
     print_for_people(jobs, hosts)
   end
-  output.finish()
+  output.finish(nil, true)
 end
