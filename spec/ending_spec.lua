@@ -146,6 +146,32 @@ describe("a runaway task", function()
 end)
 
 describe("a finalizer", function()
+  it("can make and clear timers while a test is making one", function()
+    local code = [[
+      local is_on, steps = true, 0
+      local function litter()
+        setmetatable({}, { __gc = function()
+          steps = steps + 1
+          if not is_on then return end
+          if steps % 2 == 0 then ev.clear_timers() else ev.after(1, type, 1) end
+          litter()
+        end })
+      end
+      collectgarbage("generational", 1)
+      litter()
+      for i = 1, 5000 do
+        require("evhost.testing").run(function()
+          local padding = ("x"):rep(i % 300)
+          ev.after(1, type, padding)
+          if i % 2 == 0 then ev.sleep(2) end
+        end)
+      end
+      is_on = false
+      ev.clear_timers()
+      print(ev.stats().timers, steps > 100)]]
+    assert.equal("0\ttrue\n", host.output(code))
+  end)
+
   it("can cancel the task that is about to start", function()
     local code = [[
       local tasks, started, cancelled = {}, 0, {}

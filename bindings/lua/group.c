@@ -65,12 +65,21 @@ Group *group_owner_of(Loop *loop, const Handle *handle) {
   return owner;
 }
 
-static int add_to_set(lua_State *L) {
-  if (lua_getiuservalue(L, 1, VALUE_HANDLES) == LUA_TNIL) {
-    lua_newtable(L);
+void group_prepare_to_adopt(lua_State *L, Loop *loop, Group *owner) {
+  luaL_checkstack(L, 2 * LUA_MINSTACK, NULL); // growing it for the call would run the collector
+  if (owner->has_handle_set) return;
+  anchor_push(&loop->anchors, owner->self, L);
+  lua_newtable(L);
+  if (!owner->has_handle_set) { // or a finalizer got there first
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, 1, VALUE_HANDLES);
+    lua_setiuservalue(L, -3, VALUE_HANDLES);
+    owner->has_handle_set = true;
   }
+  lua_pop(L, 2);
+}
+
+static int add_to_set(lua_State *L) {
+  lua_getiuservalue(L, 1, VALUE_HANDLES);
   lua_pushboolean(L, true);
   lua_rawseti(L, -2, lua_tointeger(L, 2));
   return 0;
@@ -85,7 +94,6 @@ void group_adopt(lua_State *L, Loop *loop, Group *owner, Handle *handle) {
     handle_stop(loop, handle);
     lua_error(L);
   }
-  if (!handle_is_active(handle)) return; // a finalizer got there first
   owner->owns_handles = true;
   handle->owner = owner->self;
 }

@@ -16,7 +16,8 @@ struct Group {
   size_t pointers;   // how many others point to it, which keeps it alive after it is closed
   Anchor self, traceback;
   Nanos stop_at; // when code that spins is stopped
-  bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles;
+  bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles,
+      has_handle_set;
   bool is_lenient; // an owner with no scope and no end, which only logs the errors of its tasks
 };
 
@@ -50,7 +51,9 @@ void group_remove_task(Loop *loop, GroupTask *task);
 void group_enter(Group *owner, Fiber *fiber);
 void group_leave(Loop *loop, Group *owner, Fiber *fiber);
 
-// If adopting raises, the handle has been stopped.
+// Preparing may run finalizers, and so comes before the handle starts; adopting runs none. If
+// adopting raises, the handle has been stopped.
+void group_prepare_to_adopt(lua_State *L, Loop *loop, Group *owner);
 void group_adopt(lua_State *L, Loop *loop, Group *owner, Handle *handle);
 void group_disown(Loop *loop, Handle *handle);
 

@@ -51,8 +51,10 @@ void handle_start_unowned(lua_State *L, Loop *loop, Handle *handle, int index) {
 }
 
 void handle_start(lua_State *L, Loop *loop, Handle *handle, int index) {
+  Group *owner = loop->current->owner;
+  if (owner) group_prepare_to_adopt(L, loop, owner);
   handle_start_unowned(L, loop, handle, index);
-  if (loop->current->owner) group_adopt(L, loop, loop->current->owner, handle);
+  if (owner) group_adopt(L, loop, owner, handle);
 }
 
 // Uses the stack of the vault, as there may be no other at hand.

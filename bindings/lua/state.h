@@ -129,6 +129,7 @@ struct Loop {
   Pace chain;  // how long the run queue has kept refilling itself
   Pace streak; // how long the running fiber has gone without needing to wait
   Backlog backlog;
+  unsigned fd_event_count;
   Link corked; // streams with output to send when the running fiber stops
   Link spare_calls;
   Fiber *spare_fibers;
@@ -173,7 +174,6 @@ struct Loop {
   Fiber root, between;
   lua_State *main_thread;
   FdTable fds;
-  unsigned fd_event_count;
   Link signal_listeners[NSIG];
   Link signal_backlog; // listeners still to be told of the signal in hand
   bool has_signals, has_signals_to_tell;
