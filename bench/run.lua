@@ -11,7 +11,7 @@ local tables = require "bench.tables"
 
 local SECTIONS = { "loop", "io", "jobs", "service" }
 local OURS = { evhost = true, module = true }
-local MAX_ROUNDS, ROW_SECONDS, FAR_BEHIND = 5, 7, 2
+local MIN_ROUNDS, MAX_ROUNDS, ROW_SECONDS, FAR_BEHIND = 3, 7, 12, 2
 
 local fixed_rounds = tonumber(os.getenv "RUNS" or "")
 local results, failures = {}, 0
@@ -76,12 +76,13 @@ local function run_row(row)
       -- Each round starts with a different contender.
       local who, command = table.unpack(row.contenders[(turn + round - 2) % #row.contenders + 1])
       reports[who] = reports[who] or {}
-      local skip = reports[who].failed or not fixed_rounds and far_behind(so_far, who)
+      local may_sit_out = not fixed_rounds and round > 2
+      local skip = reports[who].failed or may_sit_out and far_behind(so_far, who)
       if wanted(who, "WHO") and not skip then
         sample(row, reports, who, command)
       end
     end
-    if not fixed_rounds and os.time() - started >= ROW_SECONDS then
+    if not fixed_rounds and round >= MIN_ROUNDS and os.time() - started >= ROW_SECONDS then
       break
     end
   end
