@@ -184,13 +184,22 @@ describe("the jobs of a crontab", function()
       cron = "1 2 * * *",
       tz = "Asia/Tokyo",
       catch_up = "none",
-      command = { "/bin/bash", "-c", "cat", stdin = "x\n", env = env, cwd = "/srv" },
+      command = {
+        "/bin/bash",
+        "-c",
+        "cat",
+        stdin = "x\n",
+        env = env,
+        cwd = "/srv",
+        leave_running = true,
+      },
     }, job "SHELL=/bin/bash\nCRON_TZ=Asia/Tokyo\nHOME=/srv\n# name: n\n1 2 * * * cat%x")
     assert.is_nil(job("CRON_TZ=Asia/Tokyo\nCRON_TZ=\n@daily x").tz)
   end)
 
   it("start at home under sh, but inherit the folder as supercronic", function()
-    assert.same({ "/bin/sh", "-c", "x", env = {}, cwd = os.getenv "HOME" }, job("@daily x").command)
+    local command = { "/bin/sh", "-c", "x", env = {}, cwd = os.getenv "HOME", leave_running = true }
+    assert.same(command, job("@daily x").command)
     assert.is_nil(job("HOME=/srv\n@daily x", "supercronic").command.cwd)
   end)
 
