@@ -90,8 +90,8 @@ describe("--crontab", function()
   end)
 
   it("as system runs each command as its user, or refuses", function()
-    local project =
-      project_of('# name: it\n@daily nobody echo $(id -un) $USER "<$EVHOST_STATE>"\n', "system")
+    local text = '# name: it\n@daily %s echo $(id -un) $USER "<$EVHOST_STATE>"\n'
+    local project = project_of(text:format(account.uid() == 0 and "nobody" or "root"), "system")
     project.env.EVHOST_STATE = project.folder .. "/state.db"
     if account.uid() == 0 then
       assert.equal("nobody nobody <>\n", output_of(project, "it"))

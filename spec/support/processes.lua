@@ -23,8 +23,12 @@ processes.HELPERS = ([[
     return state ~= nil and state ~= "Z"
   end
   local function open_fds()
-    local listing <close> = io.popen("ls /proc/" .. ev.pid() .. "/fd | wc -l")
-    return listing:read("n")
+    local count = 0
+    for fd = 0, 1023 do
+      local file <close> = io.open("/proc/self/fdinfo/" .. fd)
+      count = count + (file and 1 or 0)
+    end
+    return count
   end
   local function children()
     local file <close> = io.open(("/proc/%d/task/%d/children"):format(ev.pid(), ev.pid()))
