@@ -69,7 +69,7 @@ static bool dispatch_event(Loop *loop) {
   pace_start(&loop->chain, 1);
   if (!loop->timers_due && list_is_empty(&loop->fds.ready) && !loop->has_signals_to_tell)
     return false;
-  fiber_reserve(loop);
+  if (!loop->spare_fibers) fiber_add_spare(loop);
   if (loop->has_signals_to_tell && signal_tell_next(loop)) return true;
   if (list_is_empty(&loop->fds.ready)) return fire_timer(loop);
   if (loop->fd_event_count++ % PREFETCHED_READERS == 0) prefetch_readers(loop);

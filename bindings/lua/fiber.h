@@ -7,12 +7,9 @@
 
 void fiber_init(Fiber *fiber, Loop *loop, lua_State *thread);
 
+// The dispatcher sees to a spare before it takes up any work, so that fiber_take cannot fail
+// halfway. This may run finalizers.
 void fiber_add_spare(Loop *loop);
-
-// The dispatcher does this before it takes up any work, so that fiber_take cannot fail halfway.
-static inline void fiber_reserve(Loop *loop) {
-  if (!loop->spare_fibers) fiber_add_spare(loop);
-}
 
 // A fiber for `origin`, which may be NULL. Push a function and its arguments on its thread, then
 // call fiber_start.

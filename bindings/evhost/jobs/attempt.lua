@@ -19,6 +19,7 @@ local PROGRESS_DELAY = 1
 local Attempt = {}
 Attempt.__index = Attempt
 
+---Taken twice a run, so it skips the bounds of `timetables.microseconds`.
 ---@return integer
 local function microtime()
   return (ev.time() * 1e6 + 0.5) // 1 | 0

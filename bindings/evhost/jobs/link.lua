@@ -4,6 +4,7 @@
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local thread = require "evhost.thread"
+local timetables = require "evhost.store.timetable"
 
 local pack = thread.pack
 local DRAIN = pack("drain")
@@ -179,7 +180,7 @@ end
 ---@return integer wall
 ---@return integer steady
 local function loop_clock()
-  return math.floor(ev.time() * 1e6 + 0.5), math.floor(ev.now() * 1e6 + 0.5)
+  return timetables.microseconds(ev.time()), timetables.microseconds(ev.now())
 end
 
 ---@param self evhost.jobs.Link
