@@ -5,12 +5,11 @@ BUILD ?= build
 all:
 include mk/config.mk
 
-# Separately loaded modules: evhost.NAME is bindings/lua/NAME/*.c, NAME_CORE and NAME_LIBS.
+# Separately loaded modules: evhost.NAME is bindings/native/modules/NAME/*.c, NAME_CORE and NAME_LIBS.
 MODULES =
 
 MODULES += schedule
-schedule_CORE = $(addprefix bindings/core/,cron_match.c cron_parse.c datetime.c scanner.c zone.c \
-  zone_data.cc zone_name.c)
+schedule_CORE = $(wildcard bindings/core/cron/*.c bindings/core/cron/*.cc)
 schedule_LIBS = -lcctz -lstdc++
 
 MODULES += json
@@ -30,7 +29,7 @@ sqlite_LIBS = -lsqlite3
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))
 MODULE_CORE = $(foreach name,$(MODULES),$($(name)_CORE))
-LOOP = $(filter-out $(MODULE_CORE),$(wildcard bindings/core/*.c bindings/lua/*.c))
+LOOP = $(filter-out $(MODULE_CORE),$(wildcard bindings/core/*/*.c bindings/native/*/*.c))
 HOST = $(wildcard host/*.c)
 CDIR = $(BUILD)/lib/lua/5.4
 LDIR = $(BUILD)/share/lua/5.4
@@ -70,7 +69,7 @@ $(LDIR)/evhost:
 
 define module
 $(CDIR)/evhost/$(1).so: MODULE_CFLAGS = $($(1)_CFLAGS)
-$(CDIR)/evhost/$(1).so: $(call objects,$(wildcard bindings/lua/$(1)/*.c) $($(1)_CORE))
+$(CDIR)/evhost/$(1).so: $(call objects,$(wildcard bindings/native/modules/$(1)/*.c) $($(1)_CORE))
 	$$(LINK_MODULE) $$^ $($(1)_LIBS)
 endef
 $(foreach name,$(BUILT_MODULES),$(eval $(call module,$(name))))

@@ -1,5 +1,5 @@
 // Any text is refused with a message, is a name, or is an address whose text reads back as itself.
-#include "core/address.h"
+#include "core/net/address.h"
 
 #include <assert.h>
 #include <string.h>

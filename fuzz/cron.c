@@ -1,6 +1,6 @@
 // Any text is refused with a message, or is a cron whose next, count and last agree.
-#include "core/cron.h"
-#include "core/calendar.h"
+#include "core/cron/cron.h"
+#include "core/cron/calendar.h"
 
 #include <assert.h>
 #include <string.h>

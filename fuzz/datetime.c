@@ -1,6 +1,6 @@
 // Any text is refused with a message, or is a time that cctz prints as text for the same time.
-#include "core/datetime.h"
-#include "core/zone_data.h"
+#include "core/cron/datetime.h"
+#include "core/cron/zone_data.h"
 
 #include <assert.h>
 #include <string.h>

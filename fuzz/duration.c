@@ -1,5 +1,5 @@
 // Any text is refused, or is a number of seconds that a minus sign negates and blanks don't change.
-#include "core/duration.h"
+#include "core/loop/duration.h"
 
 #include <assert.h>
 #include <math.h>

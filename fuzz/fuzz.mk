@@ -6,7 +6,7 @@ FUZZ_BUILD = $(BUILD)/fuzz
 FUZZ_TARGETS = $(basename $(wildcard fuzz/*.c))
 FUZZ_FLAGS = -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
-fuzz_crontab_SOURCES = $(wildcard bindings/lua/schedule/*.c)
+fuzz_crontab_SOURCES = $(wildcard bindings/native/modules/schedule/*.c)
 fuzz_crontab_LIBS = $(call package,--libs $(LUA_PACKAGE))
 
 fuzz_objects = $(patsubst %,$(FUZZ_BUILD)/obj/%.o,$(1))

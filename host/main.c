@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "init.h"
-#include "lua/dispatch.h"
-#include "lua/errors.h"
-#include "lua/module.h"
-#include "lua/overrun.h"
-#include "lua/shutdown.h"
 #include "memory.h"
+#include "native/loop/dispatch.h"
+#include "native/loop/errors.h"
+#include "native/loop/module.h"
+#include "native/loop/overrun.h"
+#include "native/loop/shutdown.h"
 #include "script.h"
 #include "stop_signals.h"
 
@@ -34,7 +34,7 @@ static int run_plain_script(lua_State *L, int word_count) {
   lua_pushinteger(L, 1);
   lua_call(L, 3, 2);
   if (lua_isnil(L, -2)) {
-    push_required(L, "evhost.commands.source");
+    push_required(L, "evhost.cli.source");
     lua_getfield(L, -1, "refuse");
     lua_rawgeti(L, 1, 1);
     lua_pushvalue(L, -4);

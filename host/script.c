@@ -6,7 +6,7 @@
 #include <string.h>
 #include <uv.h>
 
-#include "lua/module.h"
+#include "native/loop/module.h"
 
 // Pops the patterns, and adds them before or after those of package[field].
 static void extend_path(lua_State *L, const char *field, int goes_first) {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/signals.h"
-#include "lua/shutdown.h"
+#include "core/loop/signals.h"
+#include "native/loop/shutdown.h"
 #include "script.h"
 
 #define PATIENCE_AFTER_GRACE (5 * SECOND)

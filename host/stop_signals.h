@@ -1,7 +1,7 @@
 // What SIGINT and SIGTERM do under the host, and the watchdog that bounds a shutdown.
 #pragma once
 
-#include "lua/state.h"
+#include "native/loop/state.h"
 
 void stop_signals_install(lua_State *L, Loop *loop);
 

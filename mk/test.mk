@@ -18,7 +18,7 @@ endif
 
 testable: all $(SPEC_PROGRAMS) $(BUILD)/spec/bin/lua5.4
 
-# Runs busted directly: `make spec SPEC=spec/timer_spec.lua`. SPEC can hold busted's options too.
+# Runs busted directly: `make spec SPEC=spec/loop/timer_spec.lua`. SPEC can hold busted's options too.
 spec: testable
 	@tools/with-build $(BUILD) lua5.4 "$$(command -v busted)" --ignore-lua $(SPEC)
 
@@ -39,12 +39,12 @@ sanitize:
 # The long forms of two specs: many more random programs, sanitized, and a soak.
 RANDOM_PROGRAMS ?= 300
 random:
-	+@RANDOM_PROGRAMS=$(RANDOM_PROGRAMS) $(SUBMAKE) spec SPEC=spec/random_spec.lua SANITIZE=1 \
+	+@RANDOM_PROGRAMS=$(RANDOM_PROGRAMS) $(SUBMAKE) spec SPEC=spec/loop/random_spec.lua SANITIZE=1 \
 	  BUILD=build-sanitize CFLAGS='-O1 -g'
 
 SOAK_SECONDS ?= 600
 soak:
-	+@SOAK_SECONDS=$(SOAK_SECONDS) $(SUBMAKE) spec SPEC=spec/soak_spec.lua
+	+@SOAK_SECONDS=$(SOAK_SECONDS) $(SUBMAKE) spec SPEC=spec/loop/soak_spec.lua
 
 # The suite on the newest libuv and Lua 5.4 of conda-forge. busted still comes from the system.
 CURRENT = $(TOOLS)/current

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/timer_queue.h"
+#include "core/loop/timer_queue.h"
 
 enum { NODES = 300, STEPS = 60000 };
 

@@ -1,11 +1,11 @@
 -- The command line of the host, except for a script with no options, which C starts by itself.
-local arguments = require "evhost.commands.arguments"
-local source = require "evhost.commands.source"
+local arguments = require "evhost.cli.arguments"
+local source = require "evhost.cli.source"
 
 local settings = require("evhost.internal").settings
 
 ---@param words string[] the command line, from 0
----@param load_script evhost.commands.Loader
+---@param load_script evhost.cli.Loader
 return function(words, load_script)
   settings.words = words
   local request = arguments.read(words)
@@ -14,7 +14,7 @@ return function(words, load_script)
     return source.run(request, load_script)
   end
   if request.command then
-    return require("evhost.commands." .. request.command)(request, load)
+    return require("evhost.cli." .. request.command)(request, load)
   elseif settings.workers or os.getenv "NOTIFY_SOCKET" then
     return require("evhost.service").start(load)
   end

@@ -8,7 +8,7 @@ local Job = require "evhost.jobs.handle"
 local Store = require "evhost.jobs.values"
 local ev = require "evhost"
 local internal = require "evhost.internal"
-local locations = require "evhost.store.location"
+local locations = require "evhost.storage.location"
 local options = require "evhost.options"
 
 -- busted forgets modules between files, but `ev` keeps its fields, and a process has one engine.
@@ -31,13 +31,13 @@ local real, virtual
 ---@type string[]
 jobs.problems = {}
 
----@return evhost.store.Location?
+---@return evhost.storage.Location?
 ---@return string?
 local function in_memory()
   return { kind = "memory", target = "", display = "memory", namespace = "" }
 end
 
----@return evhost.store.Location?
+---@return evhost.storage.Location?
 ---@return string?
 local function locate()
   local settings = internal.settings
@@ -128,13 +128,13 @@ function jobs.job(given)
   end
   owner.jobs[job.name] = job
   if collectgarbage "isrunning" then
-    collectgarbage("step", 1) -- or a crowd of declarations leaves twice its size in garbage
+    collectgarbage("step", 1) -- or a burst of declarations leaves twice its size in garbage
   end
   if ev.mode ~= "script" and not owner.virtual then
     job.referenced = false
     return job
   end
-  owner.link:need(1)
+  owner.client:need(1)
   if internal.settings.holds_jobs and not owner.virtual then
     owner:hold(job)
   else
@@ -220,7 +220,7 @@ function jobs.configure(given)
     error("ev.configure: option 'lease' must be a duration from 1s to 1h", 2)
   elseif internal.is_virtual() then
     return
-  elseif real and real.link.location then
+  elseif real and real.client.location then
     error("ev.configure: the state is already open; configure it before the script first waits", 2)
   end
   configured.state = given.state or configured.state
@@ -249,8 +249,8 @@ end
 
 ---For evhost.testing: the wall clock has been stepped.
 function jobs.clock_stepped()
-  if virtual and virtual.link.location then
-    virtual.link:call("tick")
+  if virtual and virtual.client.location then
+    virtual.client:call("tick")
   end
 end
 

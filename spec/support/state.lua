@@ -2,7 +2,7 @@
 local host = require "spec.support.host"
 local postgres = require "spec.support.postgres"
 local shell = require "spec.support.shell"
-local store = require "evhost.store"
+local store = require "evhost.storage"
 
 local states = {}
 

@@ -1,7 +1,7 @@
 -- One claimed attempt, from the start of its task to the report of how it ended.
 local ev = require "evhost"
 local internal = require "evhost.internal"
-local journal = require "evhost.jobs.journal"
+local run_log = require "evhost.jobs.run_log"
 local runs = require "evhost.jobs.run"
 
 -- How soon the output of a run in progress is stored, where `evhost logs` finds it.
@@ -38,7 +38,7 @@ function Attempt:report(status, problem, state)
     self.progress:cancel()
   end
   -- stylua: ignore
-  engine.link:report("finish", run._job.name, self.serial, self.number, status, self.started,
+  engine.client:report("finish", run._job.name, self.serial, self.number, status, self.started,
     microtime(), problem or false, runs.output(run) or false, state)
   if engine.running == 0 then
     engine:notify()
@@ -60,7 +60,7 @@ end
 local function store_progress(self)
   local run = self.run
   self.progress = false
-  self.engine.link:report("progress", run._job.name, self.serial, self.number, runs.output(run))
+  self.engine.client:report("progress", run._job.name, self.serial, self.number, runs.output(run))
 end
 
 ---@param self evhost.jobs.Attempt
@@ -87,8 +87,8 @@ local function perform(self)
   self.started, run._on_output = microtime(), on_output
   if self.stopped or engine:lease_has_ended() then
     return self:report("interrupted", self.stopped or engine.LEASE_LOST)
-  elseif not engine.virtual and journal.has_room(ev.now()) then
-    journal.started(run)
+  elseif not engine.virtual and run_log.has_room(ev.now()) then
+    run_log.started(run)
   end
   self:report(runs.execute(job, run))
 end

@@ -2,9 +2,9 @@
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local options = require "evhost.options"
-local policies = require "evhost.store.policy"
+local policies = require "evhost.scheduler.policy"
 local schedules = require "evhost.schedule"
-local timetables = require "evhost.store.timetable"
+local timetables = require "evhost.scheduler.timetable"
 
 local microseconds = timetables.microseconds
 
@@ -123,7 +123,7 @@ local scratch = {}
 
 ---@param given evhost.JobOptions
 ---@param zone evhost.Zone
----@return evhost.store.Policy
+---@return evhost.scheduler.Policy
 local function policy_of(given, zone)
   local policy, retry = scratch, given.retry or 0
   policy.backoff, policy.max_backoff = 1000000, 300000000

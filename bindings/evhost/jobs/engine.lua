@@ -1,15 +1,15 @@
--- The loop's side of scheduling. It decides nothing: the ledger says what to start and what has
+-- The loop's side of scheduling. It decides nothing: the scheduler says what to start and what has
 -- ended, and the engine runs the attempts and the hooks.
 local Attempt = require "evhost.jobs.attempt"
-local Link = require "evhost.jobs.link"
+local Client = require "evhost.jobs.client"
 local ev = require "evhost"
-local history = require "evhost.store.history"
+local history = require "evhost.storage.history"
 local internal = require "evhost.internal"
-local journal = require "evhost.jobs.journal"
+local run_log = require "evhost.jobs.run_log"
 local log = require "evhost.log"
 local runs = require "evhost.jobs.run"
 local thread = require "evhost.thread"
-local timetables = require "evhost.store.timetable"
+local timetables = require "evhost.scheduler.timetable"
 
 local seconds = timetables.seconds
 
@@ -19,7 +19,7 @@ local UNWIND = 2.5
 local hook_tasks = internal.lenient_group()
 
 ---@class evhost.jobs.Engine
----@field link evhost.jobs.Link
+---@field client evhost.jobs.Client
 ---@field virtual boolean
 ---@field jobs table<string, evhost.jobs.Job> cancelled ones too, until their runs have ended
 ---@field attempts table<evhost.jobs.Run, evhost.jobs.Attempt>
@@ -31,10 +31,10 @@ Engine.__index = Engine
 
 Engine.LEASE_LOST = "its host lost its lease on the state"
 
----What the ledger tells the engine.
+---What the scheduler tells the engine.
 local events = {}
 
----@param locate fun(): evhost.store.Location?, string?
+---@param locate fun(): evhost.storage.Location?, string?
 ---@param listeners evhost.jobs.Listener[]
 ---@return evhost.jobs.Engine
 function Engine.new(locate, listeners)
@@ -51,7 +51,7 @@ function Engine.new(locate, listeners)
     tickets = 0,
     editions = 0,
   }, Engine)
-  self.link = Link.new(locate, self, events)
+  self.client = Client.new(locate, self, events)
   return self
 end
 
@@ -61,14 +61,14 @@ function Engine:declare(job, mode)
   local time = self.held[job] or timetables.microseconds(ev.time())
   self.held[job], self.editions = nil, self.editions + 1
   job.edition = self.editions
-  self.link:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, time)
+  self.client:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, time)
 end
 
 ---Keeps a job from the state until `release`, or until it is triggered.
 ---@param job evhost.jobs.Job
 function Engine:hold(job)
   if next(self.held) == nil then
-    self.link:proceed_soon() -- which opens the state
+    self.client:proceed_soon() -- which opens the state
   end
   self.held[job] = timetables.microseconds(ev.time())
 end
@@ -92,13 +92,13 @@ end
 ---@return integer ticket
 ---@return evhost.Channel answers
 function Engine:expect(job)
-  if self.failure or self.link.closed then
+  if self.failure or self.client.closed then
     error(self.failure or "the state has been closed", 0)
   end
   self.tickets = self.tickets + 1
   local answers = ev.channel(1)
   self.waiters[self.tickets] = { answers = answers, job = job }
-  self.link:need(1)
+  self.client:need(1)
   return self.tickets, answers
 end
 
@@ -108,7 +108,7 @@ function events.answer(self, ticket, value)
   local waiter = self.waiters[ticket]
   if waiter then
     self.waiters[ticket] = nil
-    self.link:need(-1)
+    self.client:need(-1)
     if value ~= nil then
       waiter.answers:send(value)
     end
@@ -126,13 +126,13 @@ function Engine:await(answers)
   return value
 end
 
----Asks the ledger something, and waits until the answer has been committed.
+---Asks the scheduler something, and waits until the answer has been committed.
 ---@param kind "get"|"set"|"history"|"ready"
 ---@param ... any
 ---@return any
 function Engine:ask(kind, ...)
   local ticket, answers = self:expect()
-  self.link:call("ask", kind, ticket, ...)
+  self.client:call("ask", kind, ticket, ...)
   return self:await(answers)
 end
 
@@ -194,7 +194,7 @@ end
 
 -- A run that the shutdown interrupted. Its hooks are left to the next host.
 function events.left(self, name, ...)
-  journal.ended(self.jobs[name], history.record(name, ...))
+  run_log.ended(self.jobs[name], history.record(name, ...))
 end
 
 function events.ended(self, name, ticket, retry_in, previous, state, status, ...)
@@ -202,9 +202,9 @@ function events.ended(self, name, ticket, retry_in, previous, state, status, ...
   local unstarted = status == "skipped" or status == "missed"
   local routine = status == "ok" or unstarted
   local quiet = self.virtual and status ~= "missed"
-  if not routine or not quiet and journal.has_room(ev.now()) then
+  if not routine or not quiet and run_log.has_room(ev.now()) then
     record = history.record(name, status, ...)
-    journal.ended(job, record, retry_in and retry_in / 1e6 or nil)
+    run_log.ended(job, record, retry_in and retry_in / 1e6 or nil)
   end
   local hook = status == "ok" and job.on_success or not routine and job.on_failure or nil
   if retry_in or not (hook or self.listeners[1] or ticket > 0) then
@@ -224,12 +224,13 @@ end
 ---@param condition "done"|"cancelled"
 function Engine:retire(job, condition)
   if job.condition == "active" and job.referenced then
-    self.link:need(-1)
+    self.client:need(-1)
   end
   job.condition = condition
 end
 
--- `edition` tells a job from a later one of the same name, which the ledger had not yet heard of.
+-- `edition` tells a job from a later one of the same name, which the scheduler had not yet
+-- heard of.
 function events.done(self, name, edition, forgotten)
   local job = self.jobs[name]
   if job and job.edition == edition then
@@ -253,7 +254,7 @@ function events.log(_, level, message)
 end
 
 function events.opened(self, created)
-  local location = assert(self.link.location)
+  local location = assert(self.client.location)
   if location.kind ~= "memory" then
     local fields = { name = location.namespace }
     log.info(("state: %s (%s)"):format(location.display, created and "new" or "existing"), fields)
@@ -261,7 +262,7 @@ function events.opened(self, created)
 end
 
 function events.fatal(self, problem)
-  local location = self.link.location
+  local location = self.client.location
   local where = location and " at " .. location.display or ""
   self.failure = ("cannot use the state%s: %s"):format(where, problem)
   self:close()
@@ -287,7 +288,7 @@ end
 ---@param self evhost.jobs.Engine
 local function check_lease(self)
   -- If only the loop was held up, the thread has renewed it.
-  self.link:receive(math.maxinteger)
+  self.client:receive(math.maxinteger)
   if self:lease_has_ended() then
     log.error("the lease on the state could not be renewed: this host stops its runs until it is")
     self:stop_attempts(Engine.LEASE_LOST)
@@ -328,7 +329,7 @@ function Engine:notify()
 end
 
 ---@param patience number seconds
----@param condition fun(): boolean about the link, the attempts and the hooks
+---@param condition fun(): boolean about the client, the attempts and the hooks
 function Engine:wait_until(patience, condition)
   local deadline = ev.now() + patience
   while not condition() and ev.now() < deadline do
@@ -340,15 +341,15 @@ end
 ---Starts nothing more, gives what is running its grace, and then interrupts it.
 ---@param grace number
 function Engine:drain(grace)
-  local link = self.link
-  if not link.location and not link:has_unsent() then
+  local client = self.client
+  if not client.location and not client:has_unsent() then
     return
   end
-  link:call("drain")
+  client:call("drain")
   -- State that is failing is waited for only if results would be lost.
   local function recorded()
-    local dispensable = link.condition == "failing" and not link.has_news
-    return self.running == 0 and (link:is_settled() or dispensable)
+    local dispensable = client.condition == "failing" and not client.has_news
+    return self.running == 0 and (client:is_settled() or dispensable)
   end
   self:wait_until(grace, function()
     return recorded() and next(self.hooks) == nil
@@ -362,7 +363,7 @@ function Engine:close()
   if self.lease_timer then
     self.lease_timer:cancel()
   end
-  self.link:close()
+  self.client:close()
   for ticket in pairs(self.waiters) do
     events.answer(self, ticket, nil)
   end

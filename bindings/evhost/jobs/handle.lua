@@ -1,13 +1,13 @@
 -- What ev.job returns.
 local ev = require "evhost"
 local internal = require "evhost.internal"
-local policies = require "evhost.store.policy"
+local policies = require "evhost.scheduler.policy"
 local schedules = require "evhost.schedule"
-local timetables = require "evhost.store.timetable"
+local timetables = require "evhost.scheduler.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
 ---@field schedule string parsed when it is needed, as that takes as much room as a job
----@field policy evhost.store.Policy
+---@field policy evhost.scheduler.Policy
 ---@field body function|table
 ---@field engine evhost.jobs.Engine
 ---@field edition integer the order of declaration; 0 if the state does not know of it
@@ -45,7 +45,7 @@ local function check_count(method, count, most)
 end
 
 ---@param job evhost.jobs.Job
----@return evhost.store.Timetable
+---@return evhost.scheduler.Timetable
 local function timetable_of(job)
   return (assert(timetables.get(job.schedule, job.policy.zone)))
 end
@@ -63,7 +63,7 @@ function Job:trigger()
     self.engine:declare(self, "manual")
   end
   local ticket, answers = self.engine:expect(self.name)
-  self.engine.link:call("trigger", self.name, ticket)
+  self.engine.client:call("trigger", self.name, ticket)
   return internal.detached(ev.spawn, answers.recv, answers)
 end
 
@@ -102,7 +102,7 @@ function Job:cancel()
   if self.condition ~= "cancelled" then
     engine:retire(self, "cancelled")
     if self.edition > 0 then
-      engine.link:call("cancel", self.name)
+      engine.client:call("cancel", self.name)
     else
       engine.jobs[self.name], engine.held[self] = nil, nil
     end
@@ -119,7 +119,7 @@ end
 ---@return evhost.jobs.Job
 function Job:set_referenced(referenced)
   if self.condition == "active" and self.referenced ~= referenced then
-    self.engine.link:need(referenced and 1 or -1)
+    self.engine.client:need(referenced and 1 or -1)
   end
   self.referenced = referenced
   return self

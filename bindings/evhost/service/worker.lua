@@ -118,8 +118,8 @@ local function serve(fd, fn)
 end
 
 ---With a memory each, every worker would run every occurrence.
----@param location evhost.store.Location
----@return evhost.store.Location? location
+---@param location evhost.storage.Location
+---@return evhost.storage.Location? location
 ---@return string? problem
 local function share_memory(location)
   local answer = ask "scratch"

@@ -1,0 +1,34 @@
+#include "core/io/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool buffer_reserve(Buffer *buffer, size_t count) {
+  size_t length = buffer_length(buffer);
+  // Moving no more than was consumed keeps the cost of a byte constant.
+  if (buffer->start > 0 && buffer->start >= length) {
+    memcpy(buffer->bytes, buffer->bytes + buffer->start, length);
+    buffer->start = 0;
+    buffer->end = length;
+  }
+  if (buffer->capacity - buffer->end >= count) return true;
+  size_t capacity = buffer->end + (count > buffer->end ? count : buffer->end);
+  char *bytes = realloc(buffer->bytes, capacity);
+  if (!bytes) return false;
+  buffer->bytes = bytes;
+  buffer->capacity = capacity;
+  return true;
+}
+
+bool buffer_append(Buffer *buffer, const void *bytes, size_t count) {
+  if (count == 0) return true;
+  if (buffer->capacity - buffer->end < count && !buffer_reserve(buffer, count)) return false;
+  memcpy(buffer->bytes + buffer->end, bytes, count);
+  buffer->end += count;
+  return true;
+}
+
+void buffer_free(Buffer *buffer) {
+  free(buffer->bytes);
+  *buffer = (Buffer){0};
+}

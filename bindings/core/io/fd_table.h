@@ -1,0 +1,85 @@
+// Readiness of file descriptors, for any number of listeners on each.
+//
+// libuv allows one poll handle on an fd, sets O_NONBLOCK on it, and aborts or spins if it is closed
+// while polled. So each fd has one Poller. An fd that we own is closed only through its Poller; any
+// other is polled through a private duplicate, which lasts as long as its listeners do.
+#pragma once
+
+#include <sys/types.h>
+#include <uv.h>
+
+#include "core/io/buffer.h"
+#include "core/loop/list.h"
+
+enum { FD_READ = UV_READABLE, FD_WRITE = UV_WRITABLE, FD_CLOSED = 0x100 };
+
+typedef struct FdTable FdTable;
+typedef struct FdListener FdListener;
+
+// Gets the events that are ready, or FD_CLOSED after the listener was detached by fd_close.
+typedef void (*FdNotify)(FdTable *table, FdListener *listener, int events);
+
+typedef struct {
+  uv_poll_t poll;
+  FdTable *table;
+  Link listeners;
+  int fd;        // the number by which it is looked up
+  int polled_fd; // the same if we own it, else the duplicate
+  int armed;     // the events that libuv polls for: maybe more than anyone still wants
+  bool owned, has_poll, always_ready;
+  bool drained;        // a read emptied it, and it has not been readable since
+  const Buffer *input; // what its owner has read ahead, which also counts as readable
+  dev_t device;        // these tell a foreign fd from a later one with its number
+  ino_t inode;
+  int access;
+} Poller;
+
+struct FdListener {
+  Link sibling, queued;
+  Poller *poller; // NULL when detached
+  FdNotify notify;
+  int wanted, ready;
+};
+
+struct FdTable {
+  uv_loop_t *uv;
+  Poller **by_fd;
+  size_t capacity;
+  size_t armed_count;
+  Link ready;      // listeners to notify in this turn
+  Link ready_soon; // and those that will be ready in the next, with no poll
+};
+
+void fd_table_init(FdTable *table, uv_loop_t *uv);
+void fd_table_close(FdTable *table);
+
+// Takes ownership of a non-blocking fd, or of one that `may_block`, whose flags then stay as they
+// are. Returns 0, or an errno after closing the fd.
+int fd_own(FdTable *table, int fd, bool may_block, Poller **poller);
+
+// The Poller for any fd. Attach a listener to it at once. Returns 0 or an errno.
+int fd_find(FdTable *table, int fd, Poller **poller);
+
+static inline Poller *fd_owned(const FdTable *table, int fd) {
+  Poller *poller = (size_t)fd < table->capacity ? table->by_fd[fd] : NULL;
+  return poller && poller->owned ? poller : NULL;
+}
+
+// Closes an owned fd, and tells its listeners.
+void fd_close(Poller *poller);
+
+// A listener starts out wanting nothing.
+void fd_attach(FdListener *listener, Poller *poller, FdNotify notify);
+void fd_detach(FdListener *listener);
+
+// Level-triggered, except that an always-ready fd notifies once for each call.
+void fd_want(FdListener *listener, int events);
+
+// As fd_want, for a listener to which the owner's read-ahead counts as readable.
+void fd_want_or_buffered(FdListener *listener, int events);
+
+// Which of `events` are ready right now, or -1 with errno set.
+int fd_ready_now(int fd, int events);
+
+// Notifies one listener of `table->ready`, which must not be empty.
+void fd_table_notify_next(FdTable *table);

@@ -1,0 +1,2 @@
+-- evhost resume shares its code with pause.
+return require "evhost.cli.pause"

@@ -1,7 +1,0 @@
-// Tasks that wait with nothing left to wake them.
-#pragma once
-
-#include "lua/state.h"
-
-// For when nothing is ready to run. If nothing ever can be, fails the test or the script.
-bool deadlock_report(Loop *loop);

@@ -1,7 +1,0 @@
-// ev.semaphore.
-#pragma once
-
-#include "lua/state.h"
-
-extern const HandleClass SEMAPHORE_CLASS, GUARD_CLASS;
-extern const luaL_Reg SEMAPHORE_FUNCTIONS[];

@@ -1,7 +1,0 @@
-// A server accepts connections, and gives each a task. Cancelling it leaves those tasks running.
-#pragma once
-
-#include "lua/state.h"
-
-extern const HandleClass SERVER_CLASS;
-extern const luaL_Reg SERVER_INTERNALS[];

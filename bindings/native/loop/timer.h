@@ -1,0 +1,12 @@
+// ev.after and ev.every.
+#pragma once
+
+#include "native/loop/state.h"
+
+extern const HandleClass TIMER_CLASS;
+extern const luaL_Reg TIMER_FUNCTIONS[];
+
+// Runs the callback of a timer that the queue has given up.
+void timer_fire(Loop *loop, TimerNode *node);
+
+Handle *timer_handle(TimerNode *node);

@@ -1,0 +1,162 @@
+#include "native/net/server.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "core/log/log_line.h"
+#include "core/loop/error_text.h"
+#include "core/net/socket.h"
+#include "native/io/stream.h"
+#include "native/io/watch.h"
+#include "native/loop/arguments.h"
+#include "native/loop/errors.h"
+#include "native/loop/handle.h"
+#include "native/net/socket.h"
+#include "native/tasks/group.h"
+
+// A few at a time, so that processes which share the socket each get some.
+enum { ACCEPTS_PER_TURN = 16 };
+static const Nanos PAUSE = 50 * MILLISECOND, WARNING_INTERVAL = 60 * SECOND;
+
+typedef struct {
+  Handle handle; // its user value is the script's function
+  FdListener listener;
+  Deadline pause;
+  Nanos quiet_until;
+  SocketAddress address;
+} Server;
+
+// What a connection's task has on its stack.
+enum { AT_FUNCTION = 1, AT_STREAM, AT_PEER, AT_HANDLER };
+
+static int connection_ended(lua_State *L, int status, lua_KContext context) {
+  (void)context;
+  Loop *loop = loop_of(L);
+  if (!errors_is_failure(status)) return 0;
+  if (errors_is_cancellation(L, loop, -1)) return lua_error(L);
+  errors_push_traceback(L, loop, &loop->current->traceback);
+  lua_pushfstring(L, "in a connection from %s\n", lua_tostring(L, AT_PEER));
+  lua_insert(L, -2);
+  lua_concat(L, 2);
+  errors_log(L);
+  return 0;
+}
+
+static int run_connection(lua_State *L) {
+  lua_toclose(L, AT_STREAM);
+  lua_pushcfunction(L, errors_trace);
+  for (int i = AT_FUNCTION; i <= AT_PEER; i++)
+    lua_pushvalue(L, i);
+  return connection_ended(L, lua_pcallk(L, 2, 0, AT_HANDLER, 0, connection_ended), 0);
+}
+
+static void resume_accepting(Loop *loop, Deadline *pause) {
+  (void)loop;
+  fd_want(&CONTAINER(pause, Server, pause)->listener, FD_READ);
+}
+
+// The socket stays readable, so to go on polling it would spin. Clients wait in the backlog.
+static void pause_accepting(Loop *loop, Server *server, int error) {
+  fd_want(&server->listener, 0);
+  deadline_start(loop, &server->pause, PAUSE, resume_accepting);
+  if (clock_now() < server->quiet_until) return;
+  server->quiet_until = clock_now() + WARNING_INTERVAL;
+  char address[ADDRESS_TEXT_SIZE];
+  char message[3 * ADDRESS_TEXT_SIZE];
+  address_format(&server->address, address);
+  (void)snprintf(message, sizeof message, "cannot accept connections on %s for now: %s", address,
+                 error_text(error).reason);
+  log_event("warn", message, NULL);
+}
+
+// The server is at index 1. Anything that allocates may run a finalizer that cancels it.
+static int accept_one(lua_State *L, Loop *loop, Server *server) {
+  loop_push_function(L, loop, run_connection);
+  lua_getiuservalue(L, 1, 1);
+  Stream *stream = stream_new(L, loop);
+  if (!server->listener.poller) return EAGAIN;
+  SocketAddress peer = {.size = sizeof peer.local};
+  int fd =
+      accept4(server->listener.poller->fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  int error = fd < 0 ? errno : stream_open(loop, stream, fd, STREAM_SOCKET);
+  if (error) return error;
+  socket_push_address(L, &peer);
+  task_spawn(L, loop, group_owner_of(loop, &server->handle), 2);
+  return 0;
+}
+
+static void on_connection(FdTable *table, FdListener *listener, int events) {
+  Loop *loop = loop_of_fds(table);
+  Server *server = CONTAINER(listener, Server, listener);
+  if (events == FD_CLOSED) {
+    deadline_stop(&server->pause);
+    handle_stop(loop, &server->handle);
+    return;
+  }
+  lua_State *L = loop->dispatcher;
+  anchor_push(&loop->anchors, server->handle.anchor, L);
+  int error = 0;
+  for (int i = 0; i < ACCEPTS_PER_TURN && (!error || error == ECONNABORTED); i++) {
+    error = accept_one(L, loop, server);
+    lua_settop(L, 1);
+  }
+  if (error && error != EAGAIN && error != ECONNABORTED) pause_accepting(loop, server, error);
+  lua_settop(L, 0);
+}
+
+// serve(fd, fn) takes over a listening socket.
+static int l_serve(lua_State *L) {
+  Loop *loop = loop_of(L);
+  int fd = check_fd(L, loop, 1);
+  lua_settop(L, 2);
+  Server *server = (Server *)handle_new_callback(L, loop, KIND_SERVER, sizeof(Server), 2);
+  handle_start(L, loop, &server->handle, -1);
+  Poller *poller = NULL;
+  int error = fd_own(&loop->fds, fd, false, &poller);
+  if (error) {
+    handle_stop(loop, &server->handle);
+    return push_failure(L, NULL, error);
+  }
+  socket_own_address(fd, &server->address);
+  fd_attach(&server->listener, poller, on_connection);
+  fd_want(&server->listener, FD_READ);
+  if (loop->is_hosted) socket_raise_fd_limit();
+  if (loop->exit_phase != EXIT_NONE) handle_cancel(loop, &server->handle);
+  return 1;
+}
+
+static void cancel(Loop *loop, Handle *handle) {
+  Server *server = (Server *)handle;
+  if (server->listener.poller) fd_close(server->listener.poller);
+  socket_remove_stale(&server->address); // which it is not while another process has the socket
+  handle_stop(loop, handle);
+}
+
+static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
+  (void)loop;
+  socket_push_address(L, &((Server *)handle)->address);
+  return lua_pushfstring(L, "%s%s", lua_tostring(L, -1),
+                         handle_is_active(handle) ? "" : ", inactive");
+}
+
+static int l_address(lua_State *L) {
+  const Server *server = handle_check(L, loop_of(L), 1, KIND_SERVER);
+  socket_push_address(L, &server->address);
+  return 1;
+}
+
+static int l_close(lua_State *L) {
+  Loop *loop = loop_of(L);
+  handle_cancel(loop, handle_check(L, loop, 1, KIND_SERVER));
+  return 0;
+}
+
+static const luaL_Reg METHODS[] = {{"address", l_address}, {"close", l_close}, {NULL, NULL}};
+
+const HandleClass SERVER_CLASS = {.kind = KIND_SERVER,
+                                  .name = "server",
+                                  .methods = METHODS,
+                                  .cancel = cancel,
+                                  .describe = describe};
+
+const luaL_Reg SERVER_INTERNALS[] = {{"serve", l_serve}, {NULL, NULL}};

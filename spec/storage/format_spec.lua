@@ -1,0 +1,61 @@
+-- State that earlier releases wrote. A new format adds a fixture, and keeps the old ones.
+local hash = require "evhost.storage.hash"
+local postgres = require "spec.support.postgres"
+local shell = require "spec.support.shell"
+local sqlite = require "evhost.sqlite"
+local states = require "spec.support.state"
+
+local restore = {}
+
+function restore.sqlite(sql)
+  local path = shell.write(shell.folder() .. "/state.db", "")
+  local db = sqlite.open(path)
+  db:script(sql)
+  db:close()
+  return path
+end
+
+function restore.postgres(sql)
+  local url = postgres.shared():database()
+  postgres.shared():sql(sql, url)
+  return url
+end
+
+local SCRIPT = [[
+  ev.job { name = "nightly", cron = "30 2 * * *", tz = "Europe/Berlin", jitter = "10m",
+    run = function(run) run:log("after", run.state.runs) end }
+  ev.job { name = "paused", every = "1h", run = error }
+  ev.job { name = "past", at = 1000000000, run = error }
+  ev.job { name = "waiting", at = 4000000000, retry = 1, run = nothing }
+  ev.job { name = "running", at = 4000000000, run = error }
+  ev.job { name = "new", cron = "@reboot", run = nothing }
+  print("answer", table.unpack(ev.store("settings"):get("answer")))]]
+
+describe("state of format 1", function()
+  for _, kind in ipairs { "sqlite", "postgres" } do
+    it("is read, and carried on, in " .. kind, function()
+      local sql = shell.read(("spec/fixtures/state-1.%s.sql"):format(kind))
+      local state <close> = states.at(restore[kind](sql), "fixture")
+      local nightly, past, paused, running, waiting = table.unpack(state:ask("jobs"))
+      assert.same({ "30 2 * * *", "Europe/Berlin" }, { nightly.cron, nightly.zone })
+      assert.same({ "ok", "run 1\n" }, { nightly.last.status, nightly.last.output })
+      assert.same({ 1000000000, { "missed" } }, { past.at, past.recent })
+      assert.same({ 3600, true }, { paused.every, paused.paused })
+      assert.same({ "interrupted", "half way\n" }, { running.last.status, running.last.output })
+      assert.same({ "refused", "number" }, { waiting.last.error, type(waiting.retry) })
+
+      local child = state:start(SCRIPT)
+      child:await("answer\t42\té")
+      child:await("%[nightly%] after 1\n")
+      state:await("nightly", "^ok, missed, ok")
+      state:await("waiting", "^failed, ok #2$")
+      state:await("new", "^ok$")
+      assert.equal("interrupted", state:summary("running"))
+      assert.same({ "missed", "" }, { state:summary("past"), state:summary("paused") })
+    end)
+  end
+
+  it("keeps the hash that file names and jitter come from", function()
+    assert.equal(0x2c5363d355828130, hash("/srv/jobs.lua"))
+  end)
+end)
