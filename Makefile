@@ -5,26 +5,10 @@ BUILD ?= build
 all:
 include mk/config.mk
 
-# Separately loaded modules: evhost.NAME is bindings/native/modules/NAME/*.c, NAME_CORE and NAME_LIBS.
+# Separately loaded modules: evhost.NAME is bindings/native/modules/NAME/*.c, with the NAME_CORE,
+# NAME_CFLAGS and NAME_LIBS that a file in mk/modules gives it.
 MODULES =
-
-MODULES += schedule
-schedule_CORE = $(wildcard bindings/core/cron/*.c bindings/core/cron/*.cc)
-schedule_LIBS = -lcctz -lstdc++
-
-MODULES += json
-json_LIBS = -ljansson
-
-MODULES += account terminal
-
-MODULES += tail
-tail_LIBS = $(UV_LIBS)
-
-MODULES += curl
-curl_LIBS += $(UV_LIBS) -lm
-
-MODULES += thread sqlite postgres
-sqlite_LIBS = -lsqlite3
+include $(sort $(wildcard mk/modules/*.mk))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 BUILT_MODULES = $(filter-out $(ABSENT_MODULES),$(MODULES))

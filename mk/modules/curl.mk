@@ -1,0 +1,2 @@
+MODULES += curl
+curl_LIBS += $(UV_LIBS) -lm

@@ -1,0 +1,2 @@
+MODULES += terminal tail
+tail_LIBS = $(UV_LIBS)

@@ -1,0 +1,2 @@
+MODULES += json
+json_LIBS = -ljansson

@@ -1,0 +1,2 @@
+MODULES += thread sqlite postgres
+sqlite_LIBS = -lsqlite3
