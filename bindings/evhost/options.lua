@@ -1,4 +1,4 @@
--- Checks tables of options, so that a mistyped name is never ignored.
+-- Checks options and arguments, so that a mistyped name or a surplus value is never ignored.
 local options = {}
 
 -- What other schedulers and libraries call our options, where the spelling gives no clue.
@@ -95,6 +95,38 @@ function options.check(what, given, types, has_list)
   local problem = options.problem(given, types, has_list)
   if problem then
     error(what .. ": " .. problem, 3)
+  end
+end
+
+---@param what string
+---@param ... any
+local function refuse_extra(what, ...)
+  for i = 1, select("#", ...) do
+    if select(i, ...) ~= nil then
+      error(what .. ": too many arguments (to limit a wait, use ev.timeout)", 4)
+    end
+  end
+end
+
+---Raises, as `check` does, if the public function `what` was given more than it takes.
+---@param what string
+---@param ... any what came after its last argument; nils pass
+function options.check_extra(what, ...)
+  if select("#", ...) > 0 then
+    refuse_extra(what, ...)
+  end
+end
+
+---The same for a method, which must also have been called with a colon.
+---@param what string such as "job:cancel"
+---@param self any
+---@param metatable table that of the method's objects
+---@param ... any what came after its last argument
+function options.check_method(what, self, metatable, ...)
+  if getmetatable(self) ~= metatable then
+    error(("call it as %s(...), with a colon"):format(what), 3)
+  elseif select("#", ...) > 0 then
+    refuse_extra(what, ...)
   end
 end
 
