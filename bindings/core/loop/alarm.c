@@ -3,6 +3,10 @@
 #include <errno.h>
 #include <unistd.h>
 
+#ifndef sigev_notify_thread_id // glibc lacked this name for long
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 static void on_alarm(int number, siginfo_t *info, void *context) {
   (void)number, (void)context;
   if (info->si_code != SI_TIMER) return;
@@ -20,7 +24,7 @@ int alarm_open(Alarm *alarm, void (*ring)(Alarm *alarm)) {
   event.sigev_value.sival_ptr = alarm;
 #ifdef __linux__
   event.sigev_notify = SIGEV_THREAD_ID; // or a thread of some library might get it
-  event._sigev_un._tid = gettid();
+  event.sigev_notify_thread_id = gettid();
 #endif
   if (sigaction(ALARM_SIGNAL, &action, NULL) < 0) return errno;
   if (timer_create(CLOCK_MONOTONIC, &event, &alarm->timer) < 0) return errno;

@@ -25,10 +25,17 @@ static int lifeline_open(Lifeline *lifeline) {
   return 0;
 }
 
+// Where these exist, the calls without the suffix take 16-bit ids.
+#ifdef SYS_setgroups32
+enum { SET_GROUPS = SYS_setgroups32, SET_GID = SYS_setgid32, SET_UID = SYS_setuid32 };
+#else
+enum { SET_GROUPS = SYS_setgroups, SET_GID = SYS_setgid, SET_UID = SYS_setuid };
+#endif
+
 // The C library's wrappers would change the user of all our threads.
 static bool become_user(const SpawnRequest *request) {
-  return syscall(SYS_setgroups, request->group_count, request->groups) == 0 &&
-         syscall(SYS_setgid, request->groups[0]) == 0 && syscall(SYS_setuid, request->user) == 0;
+  return syscall(SET_GROUPS, request->group_count, request->groups) == 0 &&
+         syscall(SET_GID, request->groups[0]) == 0 && syscall(SET_UID, request->user) == 0;
 }
 
 // sigaction refuses the two signals that glibc keeps for itself, and that its popen leaves ignored.
@@ -65,6 +72,16 @@ void lifeline_release(Lifeline *lifeline) {
   *lifeline = (Lifeline){{-1, -1}};
 }
 
+#if defined(__linux__) && !defined(__GLIBC__) // musl has no closefrom
+static void close_from(int first) {
+  if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
+  for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++) // before Linux 5.9
+    close((int)fd);
+}
+#else
+#define close_from closefrom
+#endif
+
 static bool place_fds(const SpawnRequest *request) {
   int sources[SPAWN_MOST_FDS];
   int count = request->fd_count;
@@ -75,7 +92,7 @@ static bool place_fds(const SpawnRequest *request) {
   }
   for (int i = 0; i < count; i++)
     if (dup2(sources[i], i) < 0) return false;
-  closefrom(count);
+  close_from(count);
   return true;
 }
 
