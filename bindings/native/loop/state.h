@@ -155,7 +155,8 @@ struct Loop {
   size_t references;    // what keeps the loop running
   size_t event_sources; // what could wake a task
   size_t fiber_count;
-  size_t departures; // what must finish before the process may end
+  size_t departures;         // what must finish before the process may end
+  size_t requests_in_flight; // see server_begin_work
   size_t active_counts[KIND_COUNT];
   const HandleClass *classes[KIND_COUNT];
   const void *metatables[KIND_COUNT];

@@ -19,7 +19,8 @@ enum { ACCEPTS_PER_TURN = 16 };
 static const Nanos PAUSE = 50 * MILLISECOND, WARNING_INTERVAL = 60 * SECOND;
 
 typedef struct {
-  Handle handle; // its user value is the script's function
+  Handle handle;      // its user value is the script's function
+  Acceptor *acceptor; // or this takes the connections
   FdListener listener;
   Deadline pause;
   Nanos quiet_until;
@@ -69,15 +70,28 @@ static void pause_accepting(Loop *loop, Server *server, int error) {
   log_event("warn", message, NULL);
 }
 
+static int accept_from(const Server *server, SocketAddress *peer) {
+  *peer = (SocketAddress){.size = sizeof peer->local};
+  return accept4(server->listener.poller->fd, &peer->any, &peer->size,
+                 SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+static int accept_for_acceptor(Loop *loop, Server *server) {
+  SocketAddress peer;
+  int fd = accept_from(server, &peer);
+  if (fd < 0) return errno;
+  server->acceptor->accept(loop, server->acceptor, fd, &peer);
+  return 0;
+}
+
 // The server is at index 1. Anything that allocates may run a finalizer that cancels it.
 static int accept_one(lua_State *L, Loop *loop, Server *server) {
   loop_push_function(L, loop, run_connection);
   lua_getiuservalue(L, 1, 1);
   Stream *stream = stream_new(L, loop);
   if (!server->listener.poller) return EAGAIN;
-  SocketAddress peer = {.size = sizeof peer.local};
-  int fd =
-      accept4(server->listener.poller->fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  SocketAddress peer;
+  int fd = accept_from(server, &peer);
   int error = fd < 0 ? errno : stream_open(loop, stream, fd, STREAM_SOCKET);
   if (error) return error;
   socket_push_address(L, &peer);
@@ -85,19 +99,26 @@ static int accept_one(lua_State *L, Loop *loop, Server *server) {
   return 0;
 }
 
+static void stop(Loop *loop, Server *server) {
+  Acceptor *acceptor = server->acceptor;
+  server->acceptor = NULL;
+  deadline_stop(&server->pause);
+  if (acceptor) acceptor->stop(loop, acceptor);
+  handle_stop(loop, &server->handle);
+}
+
 static void on_connection(FdTable *table, FdListener *listener, int events) {
   Loop *loop = loop_of_fds(table);
   Server *server = CONTAINER(listener, Server, listener);
   if (events == FD_CLOSED) {
-    deadline_stop(&server->pause);
-    handle_stop(loop, &server->handle);
+    stop(loop, server);
     return;
   }
   lua_State *L = loop->dispatcher;
   anchor_push(&loop->anchors, server->handle.anchor, L);
   int error = 0;
   for (int i = 0; i < ACCEPTS_PER_TURN && (!error || error == ECONNABORTED); i++) {
-    error = accept_one(L, loop, server);
+    error = server->acceptor ? accept_for_acceptor(loop, server) : accept_one(L, loop, server);
     lua_settop(L, 1);
   }
   if (error && error != EAGAIN && error != ECONNABORTED) pause_accepting(loop, server, error);
@@ -109,12 +130,14 @@ static int l_serve(lua_State *L) {
   Loop *loop = loop_of(L);
   int fd = check_fd(L, loop, 1);
   lua_settop(L, 2);
+  Acceptor *acceptor = lua_islightuserdata(L, 2) ? lua_touserdata(L, 2) : NULL;
   Server *server = (Server *)handle_new_callback(L, loop, KIND_SERVER, sizeof(Server), 2);
   handle_start(L, loop, &server->handle, -1);
+  server->acceptor = acceptor;
   Poller *poller = NULL;
   int error = fd_own(&loop->fds, fd, false, &poller);
   if (error) {
-    handle_stop(loop, &server->handle);
+    stop(loop, server);
     return push_failure(L, NULL, error);
   }
   socket_own_address(fd, &server->address);
@@ -129,7 +152,7 @@ static void cancel(Loop *loop, Handle *handle) {
   Server *server = (Server *)handle;
   if (server->listener.poller) fd_close(server->listener.poller);
   socket_remove_stale(&server->address); // which it is not while another process has the socket
-  handle_stop(loop, handle);
+  stop(loop, server);
 }
 
 static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
