@@ -10,6 +10,7 @@
 ---@field cwd? string
 ---@field env? table<string, string|number|false> added to ours; false removes a variable
 ---@field user? string only root can name another
+---@field clear_env? boolean pass on none of our variables; the default for another user
 ---@field stdin? string|evhost.FileOption|file*|false text, or where to read; false is nothing
 ---@field stdout? fun(line: string)|evhost.FileOption|file*|false false discards it
 ---@field stderr? fun(line: string)|evhost.FileOption|file*|false|"stdout"
@@ -73,6 +74,7 @@ function ev.process(command) end
 ---@field argv? string[]
 ---@field program? string `argv[1]` by default
 ---@field env? string[] each "NAME=value", or "NAME" to remove it
+---@field clear_env? boolean
 ---@field cwd? string
 ---@field uid? integer
 ---@field groups? integer[] the primary one first

@@ -6,10 +6,12 @@ local options = require "evhost.options"
 local command = {}
 
 local KILL_AFTER = 2
+local STANDARD_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 local PROCESS_TYPES = {
   cwd = "string",
   env = "table",
+  clear_env = "boolean",
   user = "string",
   stdin = "string|table|userdata|boolean",
   stdout = "function|table|userdata|boolean",
@@ -227,6 +229,10 @@ local function describe(request, given, stage)
     if problem then
       return problem, code
     end
+  end
+  request.clear_env = given.clear_env
+  if given.clear_env == nil and request.uid then -- our variables may hold secrets
+    request.clear_env, variables.PATH = true, STANDARD_PATH
   end
   for _, source in ipairs { given, stage } do
     for name, value in pairs(source.env or {}) do

@@ -135,18 +135,23 @@ function Output:drain()
   self:flush()
 end
 
----@param stream evhost.Stream
-local function discard(stream)
-  local _ <close> = stream
-  repeat
-  until not stream:recv()
-end
-
----What the command left running still holds the pipe, and would die of SIGPIPE if we closed it.
+---What the command left running still holds the pipe, and would die of SIGPIPE without a reader.
+---That may be long after this process has ended, so the reader is an orphan, which ends with it.
 function Output:abandon()
-  if not self.has_ended then
-    self.has_ended = true
-    internal.hide(internal.detached(ev.spawn, discard, self.stream)):unref()
+  if self.has_ended then
+    return
+  end
+  self.has_ended = true
+  local shell = internal.detached(internal.start_process, {
+    argv = { "/bin/sh", "-c", "exec 3<&0; cat <&3 &" },
+    cwd = "/",
+    clear_env = true,
+    stdin = self.stream,
+    stdout = false,
+    stderr = false,
+  })
+  if shell then
+    ev.shield(shell.wait, internal.hide(shell))
   end
 end
 

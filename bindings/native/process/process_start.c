@@ -65,7 +65,8 @@ static bool is_changed(const char *variable, char **changes, size_t count) {
 // A change is "NAME=value", or "NAME" to remove it.
 static char **push_environment(lua_State *L) {
   size_t inherited = 0;
-  while (environ[inherited])
+  lua_getfield(L, AT_REQUEST, "clear_env");
+  for (bool inherits = !lua_toboolean(L, -1); inherits && environ[inherited];)
     inherited++;
   size_t count = 0;
   char **variables = push_strings(L, "env", inherited, &count);
@@ -154,6 +155,9 @@ static int launch(Process *process, SpawnRequest *request, Joint *joints, Nanos 
   for (int i = 0; i < request->fd_count && !spawned.error; i++) {
     spawned.error = open_joint(loop, &joints[i], i, request->fds);
     if (spawned.error) *culprit = joints[i].path;
+    // To write to /dev/stdout is to open the pipe again, which only its owner may.
+    if (!spawned.error && joints[i].kind == TO_PIPE && request->groups)
+      (void)!fchown(request->fds[i], request->user, request->groups[0]);
   }
   Child *child = spawned.error ? NULL : child_start(&loop->fds, request, timeout, &spawned);
   for (int i = 0; i < request->fd_count; i++) {
