@@ -19,6 +19,7 @@ function internal.hide(handle) end
 
 ---Raises, at the caller's caller, under a command that only reads the script.
 ---@param what string
+---@return true? is_rereading an isolated run is reading the top level again: change nothing
 function internal.check_mode(what) end
 
 ---Runs `fn` as the owner of every task and handle made inside it, which end with it.
@@ -26,7 +27,7 @@ function internal.check_mode(what) end
 ---@param fn function
 ---@param ... any
 ---@return "ok"|"failed"|"timeout" outcome
----@return any ... the results, or the error and its traceback
+---@return any ... the results; the error and its traceback; or where it was as its time ran out
 function internal.contain(timeout, fn, ...) end
 
 ---A group that never ends. Errors of its tasks, and of the tasks that those spawn, are only logged.

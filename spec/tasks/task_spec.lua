@@ -408,6 +408,18 @@ describe("an owner", function()
     end)
   )
 
+  it(
+    "says where it was waiting as its time ran out",
+    virtual(function()
+      local function wait()
+        ev.sleep(2)
+      end
+      local outcome, traceback = contain(1, pcall, wait)
+      assert.equal("timeout", outcome)
+      assert.matches("task_spec.lua:" .. debug.getinfo(wait).linedefined + 1 .. ":", traceback)
+    end)
+  )
+
   it("stops code that spins past its time, through pcall, sort and coroutines", function()
     local function spin()
       loop.spin(math.huge)

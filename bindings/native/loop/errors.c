@@ -13,11 +13,10 @@ bool errors_is_cancellation(lua_State *L, const Loop *loop, int index) {
   return lua_touserdata(L, index) == lua_touserdata(loop->anchors.vault, SLOT_CANCELLED);
 }
 
-// Leaves out the nameless C frames at the bottom, which are ours.
-static void push_trace(lua_State *L) {
+void errors_push_stack(lua_State *L, lua_State *thread, int level) {
   static const char OURS[] = "\n\t[C]: in ?";
   const size_t size = sizeof OURS - 1;
-  luaL_traceback(L, L, NULL, 1);
+  luaL_traceback(L, thread, NULL, level);
   size_t length = 0;
   const char *text = lua_tolstring(L, -1, &length);
   while (length > size && memcmp(text + length - size, OURS, size) == 0)
@@ -33,7 +32,7 @@ int errors_trace(lua_State *L) {
   fiber->is_rethrowing = false;
   if (errors_is_cancellation(L, loop, 1)) return 1;
   if (is_rethrown && fiber->traceback && fiber->rethrown == lua_topointer(L, 1)) return 1;
-  push_trace(L);
+  errors_push_stack(L, L, 1);
   Anchor traceback = anchor_add(&loop->anchors, L);
   errors_move_traceback(loop, &traceback, &fiber->traceback);
   return 1;

@@ -17,6 +17,9 @@ static inline bool errors_is_failure(int status) {
 
 bool errors_is_cancellation(lua_State *L, const Loop *loop, int index);
 
+// Pushes the traceback of `thread`, less the nameless C frames at the bottom, which are ours.
+void errors_push_stack(lua_State *L, lua_State *thread, int level);
+
 // The message handler of our pcalls. It leaves the error as it is, and gives the running fiber the
 // traceback.
 int errors_trace(lua_State *L);

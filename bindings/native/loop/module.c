@@ -34,18 +34,24 @@
 static const struct {
   const char *field, *module;
 } LAZY_FIELDS[] = {
-    {"exec", "evhost.process"},    //
-    {"process", "evhost.process"}, //
-    {"job", "evhost.jobs"},        //
-    {"jobs", "evhost.jobs"},       //
-    {"on_job", "evhost.jobs"},     //
-    {"store", "evhost.jobs"},      //
-    {"configure", "evhost.jobs"},  //
-    {"crontab", "evhost.crontab"}, //
-    {"listen", "evhost.net"},      //
-    {"connect", "evhost.net"},     //
-    {"follow", "evhost.follow"},   //
-    {"worker", "evhost.service"},  //
+    {"exec", "evhost.process"},     //
+    {"process", "evhost.process"},  //
+    {"job", "evhost.jobs"},         //
+    {"jobs", "evhost.jobs"},        //
+    {"on_job", "evhost.jobs"},      //
+    {"store", "evhost.jobs"},       //
+    {"configure", "evhost.jobs"},   //
+    {"enqueue", "evhost.jobs"},     //
+    {"alert", "evhost.jobs"},       //
+    {"crontab", "evhost.crontab"},  //
+    {"udp", "evhost.udp"},          //
+    {"offload", "evhost.offload"},  //
+    {"publish", "evhost.pubsub"},   //
+    {"subscribe", "evhost.pubsub"}, //
+    {"listen", "evhost.net"},       //
+    {"connect", "evhost.net"},      //
+    {"follow", "evhost.follow"},    //
+    {"worker", "evhost.service"},   //
 };
 
 static const HandleClass *const CLASSES[] = {
@@ -65,11 +71,15 @@ static const char PUBLIC_KEY[] = "evhost.public";
 static const char INTERNAL_KEY[] = "evhost.internal";
 
 // check_mode(what) raises, at the line that called the caller, under a command that only reads.
+// It returns true while an isolated run reads the top level again, which must then change nothing.
 static int l_check_mode(lua_State *L) {
   const char *what = luaL_checkstring(L, 1);
   lua_getfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
   const char *mode = lua_getfield(L, -1, "mode") == LUA_TSTRING ? lua_tostring(L, -1) : "";
-  if (strcmp(mode, "check") != 0 && strcmp(mode, "next") != 0) return 0;
+  if (strcmp(mode, "check") != 0 && strcmp(mode, "next") != 0) {
+    lua_getfield(L, LUA_REGISTRYINDEX, INTERNAL_KEY);
+    return lua_getfield(L, -1, "is_rereading") != LUA_TNIL;
+  }
   luaL_where(L, 2);
   lua_pushfstring(L,
                   "%s%s is refused under 'evhost %s', which only reads the script: move it into "

@@ -30,7 +30,7 @@ static void warn(lua_State *L, Nanos held) {
 // reaches the thread that resumed that, which has the hook too.
 static void stop(lua_State *L, Loop *loop, const lua_Debug *event) {
   Fiber *fiber = loop->current;
-  if (fiber->owner) group_time_out(loop, fiber->owner);
+  if (fiber->owner) group_time_out(L, loop, fiber->owner);
   if (event->event != LUA_HOOKCOUNT) return; // only that kind of hook may yield
   if (fiber->thread && lua_isyieldable(L)) {
     fiber->is_abandoned = L == fiber->thread;

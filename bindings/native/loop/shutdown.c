@@ -187,6 +187,11 @@ static int l_is_exiting(lua_State *L) {
   return 1;
 }
 
+static int l_exit_code(lua_State *L) {
+  lua_pushinteger(L, loop_of(L)->exit_code);
+  return 1;
+}
+
 static int l_set_grace(lua_State *L) {
   loop_of(L)->grace = check_duration(L, 1, "grace");
   return 0;
@@ -195,8 +200,6 @@ static int l_set_grace(lua_State *L) {
 const luaL_Reg SHUTDOWN_FUNCTIONS[] = {
     {"exit", l_exit}, {"on_shutdown", l_on_shutdown}, {NULL, NULL}};
 
-const luaL_Reg SHUTDOWN_INTERNALS[] = {{"on_drain", l_on_drain},
-                                       {"on_finish", l_on_finish},
-                                       {"is_exiting", l_is_exiting},
-                                       {"set_grace", l_set_grace},
-                                       {NULL, NULL}};
+const luaL_Reg SHUTDOWN_INTERNALS[] = {{"on_drain", l_on_drain},     {"on_finish", l_on_finish},
+                                       {"is_exiting", l_is_exiting}, {"exit_code", l_exit_code},
+                                       {"set_grace", l_set_grace},   {NULL, NULL}};

@@ -10,6 +10,7 @@ enum { VALUE_ERROR = 1, VALUE_HANDLES, VALUE_COUNT = VALUE_HANDLES };
 static void unpoint(Loop *loop, Group *group) {
   while (group && --group->pointers == 0) {
     anchor_drop(&loop->anchors, &group->traceback);
+    anchor_drop(&loop->anchors, &group->timed_out_at);
     anchor_drop(&loop->anchors, &group->self);
     group = group->outer_owner;
   }
@@ -144,9 +145,20 @@ void group_cancel(Loop *loop, Handle *handle) {
   if (group->scope) scope_cancel(loop, group->scope);
 }
 
-void group_time_out(Loop *loop, Group *group) {
-  group->has_timed_out |= !group->is_cancelled;
+void group_time_out(lua_State *L, Loop *loop, Group *group) {
+  bool is_news = !group->is_cancelled;
+  group->has_timed_out |= is_news;
   group_cancel(loop, &group->handle);
+  if (!is_news) return;
+  // Tasks that had not started are gone by now, so what is left has a fiber.
+  const Fiber *oldest = NULL;
+  if (!list_is_empty(&group->tasks))
+    oldest = CONTAINER(group->tasks.next, GroupTask, member)->task.fiber;
+  else if (!list_is_empty(&group->callbacks))
+    oldest = CONTAINER(group->callbacks.next, Fiber, member);
+  if (!oldest) return;
+  errors_push_stack(L, oldest->thread, 0);
+  group->timed_out_at = anchor_add(&loop->anchors, L);
 }
 
 bool group_keep_error(lua_State *L, Loop *loop, Group *group, Anchor *traceback) {

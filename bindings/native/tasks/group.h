@@ -15,7 +15,8 @@ struct Group {
   size_t unfinished; // tasks and deferred calls
   size_t pointers;   // how many others point to it, which keeps it alive after it is closed
   Anchor self, traceback;
-  Nanos stop_at; // when code that spins is stopped
+  Anchor timed_out_at; // the traceback of its oldest task as its time ran out
+  Nanos stop_at;       // when code that spins is stopped
   bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles,
       has_handle_set;
   bool is_lenient; // an owner with no scope and no end, which only logs the errors of its tasks
@@ -60,7 +61,8 @@ void group_disown(Loop *loop, Handle *handle);
 // The error is on top of the dispatcher's stack. Clears `ending->is_unhandled` if it is taken.
 void group_take_error(Loop *loop, Group *group, Ending *ending);
 
-void group_time_out(Loop *loop, Group *group);
+// Cancels it, and notes where it was. That uses the stack of L, and may raise.
+void group_time_out(lua_State *L, Loop *loop, Group *group);
 
 // Cancels what is left without waiting for it, and leaves the scope.
 void group_close(Loop *loop, Group *group);

@@ -38,9 +38,9 @@ static int await(lua_State *L, Loop *loop, Stage stage) {
 
 static int push_owner_outcome(lua_State *L, Loop *loop, Group *group, Anchor *traceback) {
   if (group->has_timed_out) {
-    anchor_drop(&loop->anchors, traceback);
     lua_pushliteral(L, "timeout");
-    return 1;
+    errors_push_traceback(L, loop, traceback);
+    return 2;
   }
   if (group->has_error) {
     lua_pushliteral(L, "failed");
@@ -56,6 +56,7 @@ static int push_owner_outcome(lua_State *L, Loop *loop, Group *group, Anchor *tr
 static int conclude(lua_State *L, Loop *loop, Group *group) {
   Fiber *fiber = loop->current;
   if (group->has_error) errors_move_traceback(loop, &group->traceback, &fiber->traceback);
+  if (group->has_timed_out) errors_move_traceback(loop, &group->timed_out_at, &fiber->traceback);
   group_close(loop, group);
   bool is_cancelled_from_outside = group->was_interrupted && (fiber->must_stop || group->is_owner);
   if (is_cancelled_from_outside && !group->has_error && !group->has_timed_out) {

@@ -45,7 +45,7 @@ static void on_timeout(Loop *loop, Deadline *timer) {
   Scope *scope = CONTAINER(timer, Scope, timer);
   stop_timing(loop, scope);
   if (scope->group)
-    group_time_out(loop, scope->group);
+    group_time_out(loop->dispatcher, loop, scope->group);
   else
     scope_cancel(loop, scope);
 }

@@ -102,7 +102,7 @@ return function(script, standard_output)
     internal.freeze_main_chunk()
     internal.disable_run() -- which also lets the run hold the loop without a warning
     activity.cancel()
-    remote.is_live, remote.on_stop = true, stop
+    remote.is_live, remote.on_stop, internal.is_rereading = true, stop, nil
     io.stdout:flush()
     if standard_output then
       internal.move_fd(standard_output, STANDARD_OUTPUT)
@@ -129,6 +129,7 @@ return function(script, standard_output)
       task = internal.hide(internal.detached(ev.spawn, begin, given.run))
     end
   end)
+  internal.is_rereading = true
   withhold("listen", idle_server)
   withhold("defer", ev.spawn) -- a task, unlike a deferred call, can be cancelled
   withhold "on_shutdown"
