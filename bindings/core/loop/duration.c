@@ -8,11 +8,21 @@ typedef struct {
   const char *at, *end;
 } Text;
 
+// The first of each is its symbol. The longer names also take an s.
 static const struct {
-  const char *name;
+  const char *names[4];
   double seconds;
-} UNITS[] = {{"ms", 1e-3},  {"s", 1},     {"m", 60},    {"h", 3600}, {"d", 86400},
-             {"w", 604800}, {"us", 1e-6}, {"ns", 1e-9}, {"min", 60}, {"sec", 1}};
+} UNITS[] = {
+    {{"ms", "msec", "milli", "millisecond"}, 1e-3},
+    {{"s", "sec", "second"}, 1},
+    {{"m", "min", "minute"}, 60},
+    {{"h", "hr", "hour"}, 3600},
+    {{"d", "day"}, 86400},
+    {{"w", "wk", "week"}, 604800},
+    {{"us", "usec", "micro", "microsecond"}, 1e-6},
+    {{"ns", "nsec", "nano", "nanosecond"}, 1e-9},
+};
+enum { MOST_NAMES = sizeof UNITS->names / sizeof *UNITS->names };
 
 static void skip_blanks(Text *text) {
   while (text->at < text->end && (*text->at == ' ' || (*text->at >= '\t' && *text->at <= '\r')))
@@ -39,15 +49,37 @@ static double read_number(Text *text) {
   return has_digit ? digits / scale : NAN;
 }
 
-static double read_unit(Text *text) {
-  const char *name = text->at;
+static Text read_word(Text *text) {
+  const char *start = text->at;
   while (text->at < text->end && (*text->at | 0x20) >= 'a' && (*text->at | 0x20) <= 'z')
     text->at++;
-  size_t length = (size_t)(text->at - name);
-  for (size_t i = 0; i < sizeof UNITS / sizeof *UNITS; i++)
-    if (strlen(UNITS[i].name) == length && strncasecmp(UNITS[i].name, name, length) == 0)
-      return UNITS[i].seconds;
+  return (Text){start, text->at};
+}
+
+static bool is_word(Text word, const char *name) {
+  size_t length = (size_t)(word.end - word.at);
+  return strlen(name) == length && strncasecmp(name, word.at, length) == 0;
+}
+
+static double read_unit(Text *text) {
+  enum { UNIT_COUNT = sizeof UNITS / sizeof *UNITS };
+  Text word = read_word(text);
+  for (size_t i = 0; i < UNIT_COUNT; i++)
+    if (is_word(word, UNITS[i].names[0])) return UNITS[i].seconds;
+  if (word.end > word.at && (word.end[-1] | 0x20) == 's') word.end--;
+  for (size_t i = 0; i < UNIT_COUNT; i++)
+    for (size_t j = 1; j < MOST_NAMES && UNITS[i].names[j]; j++)
+      if (is_word(word, UNITS[i].names[j])) return UNITS[i].seconds;
   return NAN;
+}
+
+// What stands between the parts of "1 day, 2 hours and 5 minutes".
+static void skip_joint(Text *text) {
+  text->at += text->at < text->end && *text->at == ',';
+  skip_blanks(text);
+  Text ahead = *text;
+  if (is_word(read_word(&ahead), "and")) *text = ahead;
+  skip_blanks(text);
 }
 
 bool duration_parse(const char *bytes, size_t length, double *seconds) {
@@ -58,6 +90,7 @@ bool duration_parse(const char *bytes, size_t length, double *seconds) {
   double total = 0;
   bool first = true;
   do {
+    if (!first) skip_joint(&text);
     double number = read_number(&text);
     skip_blanks(&text);
     // A bare number is seconds only when it stands alone: "1h30" could mean either.
