@@ -23,7 +23,7 @@ static void check_occurrences(const struct cron *cron, struct zone *zone, int64_
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   struct cron cron;
   struct problem problem = {""};
-  if (!cron_parse(&cron, (struct scanner){data, data + size}, &problem)) {
+  if (cron_parse(&cron, (struct scanner){data, data + size}, &problem) != CRON_GOOD) {
     assert(problem.message[0]);
     return 0;
   }

@@ -1,6 +1,6 @@
-// Any text is refused with a message, or is a time that cctz prints as text for the same time.
+// Any text is refused with a message, or is a time that is printed as text for the same time.
 #include "core/cron/datetime.h"
-#include "core/cron/zone_data.h"
+#include "core/cron/zone.h"
 
 #include <assert.h>
 #include <string.h>
@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     return 0;
   }
   char text[64];
-  ptrdiff_t length = zone_format(open_zone("UTC"), time, "%E4Y-%m-%dT%TZ", text, sizeof text);
+  size_t length = zone_format(open_zone("UTC"), time, NULL, text, sizeof text);
   bool readable = datetime_parse((struct scanner){text, text + length}, zone, &again, &problem);
   assert(readable && again == time);
   return 0;

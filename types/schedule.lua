@@ -39,16 +39,17 @@ function Cron:next(after, zone) end
 ---@return integer? last the latest of them
 function Cron:count(after, upto, zone) end
 
----The zone of an IANA name or, with no name, the local zone.
+---The zone of an IANA name, in any letter case, or, with no name, the local zone.
 ---@param name? string
 ---@return evhost.Zone? zone
 ---@return string? message
 function schedule.zone(name) end
 
----Reads a cron expression of five fields, or six with seconds first.
+---Reads a cron expression of five fields, six with seconds first, or seven with the year last.
 ---@param expression string
 ---@return evhost.Cron? cron
 ---@return string? message
+---@return "never"? code for one that is well formed, but matches no date
 function schedule.cron(expression) end
 
 return schedule

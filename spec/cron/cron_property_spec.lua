@@ -1,5 +1,5 @@
 -- Random expressions against a scan of every minute, which shares no code with the matcher: it
--- judges each date by the documented rules, and asks cctz itself for each minute's offset.
+-- judges each date by the documented rules, and asks the zone for each minute's offset.
 local schedule = require "evhost.schedule"
 
 local DAY = 86400

@@ -15,6 +15,13 @@ end
 describe("cron expressions", function()
   for expression, dates in pairs {
     ["0 0 L * *"] = "01-31 02-28 03-31",
+    ["0 0 L-2 * *"] = "01-29 02-26 03-29",
+    ["0 0 l-30,L-0 * *"] = "01-31 02-28 03-01 03-31 04-30",
+    ["0 0 * * FRI-MON"] = "01-02 01-03 01-04 01-08",
+    ["0 0 * * 5-2/2"] = "01-03 01-05 01-08",
+    ["0 0 30-2 * *"] = "01-02 01-30 01-31 02-01 02-02 03-01",
+    ["0 0 2 nov-feb *"] = "01-02 02-02 11-02 12-02",
+    ["0 0 0 2 * * *"] = "01-02 02-02",
     ["0 0 LW * *"] = "01-29 02-26 03-31",
     ["0 0 1W 5,8 *"] = "05-03 08-02",
     ["0 0 31W * *"] = "01-29 03-31 05-31 07-30",
@@ -47,7 +54,7 @@ describe("cron expressions", function()
   for expression, message in pairs {
     [""] = "expected 5 fields",
     ["* * * *"] = "got 4",
-    ["* * * * * * *"] = "got 7",
+    ["* * * * * * * *"] = "got 8",
     ["60 * * * * *"] = "bad second field '60': expected 0 to 59",
     ["60 * * * *"] = "bad minute field '60'",
     ["99999999999999999999 * * * *"] = "bad minute field",
@@ -55,7 +62,10 @@ describe("cron expressions", function()
     ["*/0 * * * *"] = "bad minute field '*/0': a step",
     ["*-5 * * * *"] = "unexpected '-5'",
     ["* 24 * * *"] = "bad hour field",
-    ["* 22-2 * * *"] = "bad hour field '22-2': the range runs backwards",
+    ["* * L-31 * *"] = "expected 0 to 30 after 'L-'",
+    ["0 0 0 * * * 2030-2028"] = "bad year field '2030-2028': the range runs backwards",
+    ["0 0 0 * * * 28"] = "bad year field '28': expected 1970 to 2099",
+    ["0 0 0 29 2 * 2027"] = "never matches",
     ["* L * * *"] = "bad hour field",
     ["* * 0 * *"] = "bad day of month field",
     ["* * 1-5W * *"] = "W follows a single day",
@@ -77,6 +87,28 @@ describe("cron expressions", function()
       assert.matches(message, problem, 1, true)
     end)
   end
+
+  it("wraps a range of hours, and steps on across midnight", function()
+    local function hours(field)
+      local times = upcoming("0 " .. field .. " * * *", "UTC", "2027-01-01 12:00", 5)
+      return (table.concat(times, " "):gsub("%S+ (%d%d):%S+", "%1"))
+    end
+    assert.equal("22 23 00 01 02", hours "22-2")
+    assert.equal("21 23 01 03 21", hours "21-3/2")
+  end)
+
+  it("keeps to its years, and ends with them", function()
+    local cron, berlin = schedule.cron "0 0 0 1 1 * 2028,2090/9", schedule.zone "Europe/Berlin"
+    assert.equal(berlin:parse "2028-01-01", cron:next(-math.huge, berlin))
+    assert.equal(berlin:parse "2090-01-01", cron:next(berlin:parse "2028-01-01", berlin))
+    assert.is_nil(cron:next(berlin:parse "2099-01-01", berlin))
+    assert.same({ 3, berlin:parse "2099-01-01" }, { cron:count(0, math.huge, berlin) })
+  end)
+
+  it("tells a date that never comes from a mistake", function()
+    assert.equal("never", select(3, schedule.cron "0 0 30 2 *"))
+    assert.is_nil((select(3, schedule.cron "0 0 32 2 *")))
+  end)
 
   it("crosses 2100, which is no leap year", function()
     assert.same({ "2104-02-29 00:00+0000" }, upcoming("0 0 29 2 *", "UTC", "2096-03-01", 1))

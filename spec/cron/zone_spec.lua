@@ -19,11 +19,19 @@ describe("zones", function()
     assert.equal(berlin, require("evhost.schedule").zone "Europe/Berlin")
   end)
 
+  for typed, name in pairs {
+    ["europe/BERLIN"] = "Europe/Berlin",
+    [" America/new york\r\n"] = "America/New_York",
+    ["america/argentina/buenos_aires"] = "America/Argentina/Buenos_Aires",
+    ["utc"] = "UTC",
+  } do
+    it(("take %q for %s"):format(typed, name), function()
+      assert.equal(assert(schedule.zone(name)), schedule.zone(typed))
+    end)
+  end
+
   for name, message in pairs {
     ["Europe/Berlim"] = "unknown time zone 'Europe/Berlim' (expected an IANA name",
-    ["europe/BERLIN"] = "did you mean 'Europe/Berlin'?",
-    ["America/new york"] = "did you mean 'America/New_York'?",
-    ["utc"] = "did you mean 'UTC'?",
     [""] = "unknown",
     ["Europe"] = "unknown",
     ["leapseconds"] = "unknown",
@@ -45,6 +53,8 @@ describe("zones", function()
     assert.equal("2027-03-28T03:00:00+02:00", berlin:format(1806195600))
     assert.equal("2027-03-28T01:59:59+01:00", berlin:format(1806195599.9))
     assert.equal("Sun 28 Mar, 03:00 CEST", berlin:format(1806195600, "%a %d %b, %R %Z"))
+    assert.equal("1806195600 087 12 7 %Z 5%", berlin:format(1806195600, "%s %j %V %u %%Z 5%"))
+    assert.equal("+0200 +02:00 3", berlin:format(1806195600, "%z %:z %-H"))
     assert.equal(("1970"):rep(5000), berlin:format(0, ("%Y"):rep(5000)))
     assert.error_matches(function()
       berlin:format(math.huge)
@@ -57,6 +67,7 @@ describe("the local zone", function()
     ["Asia/Tokyo"] = "Asia/Tokyo +0900",
     [":Asia/Tokyo"] = "Asia/Tokyo +0900",
     ["/usr/share/zoneinfo/Asia/Tokyo"] = "Asia/Tokyo +0900",
+    ["asia/tokyo"] = "Asia/Tokyo +0900",
     [""] = "UTC +0000",
     ["JST-9"] = "JST-9 +0900",
     ["<-03>3"] = "<-03>3 -0300",

@@ -89,7 +89,7 @@ describe("a crontab", function()
     { 'A="1" # one', "must end with that quote" },
     { "A\u{A0}=1", [[bad variable name 'A\xc2\xa0']] },
     { "SHELL=", "SHELL is empty" },
-    { "CRON_TZ=asia/tokyo", "did you mean 'Asia/Tokyo'?" },
+    { "CRON_TZ=Asia/Tokio", "unknown time zone 'Asia/Tokio'" },
     { "TZ=UTC 0 5 * * * x", "a line of its own" },
     { "0 30 2 * * * x", "need dialect 'supercronic'" },
     { "0 0 12 * * MON-FRI x", "need dialect 'supercronic'" },

@@ -3,6 +3,7 @@
 #include "core/cron/cron.h"
 
 enum { SUNDAY = 0, SATURDAY = 6, NONE = -1 };
+enum { BEYOND_THE_CALENDAR = CALENDAR_LAST / SECONDS_A_DAY + 7 };
 
 struct month {
   int year, number, length;
@@ -57,12 +58,18 @@ static uint64_t weeks_from(uint64_t weeks, int weekday) {
   return (weeks ^ earlier) >> weekday | earlier << (7 - weekday);
 }
 
+static bool has_year(const struct cron *cron, int year) {
+  int nth = year - CRON_FIRST_YEAR;
+  return nth >= 0 && year <= CRON_LAST_YEAR && has(cron->years[nth / 64], nth % 64);
+}
+
 static uint64_t matching_days(const struct cron *cron, const struct month *month) {
   if (!has(cron->months, month->number)) return 0;
+  if (cron->has_years && !has_year(cron, month->year)) return 0;
   int length = month->length;
   uint64_t all = (UINT64_C(2) << length) - 2;
 
-  uint64_t by_date = cron->days | (uint64_t)cron->last_day << length;
+  uint64_t by_date = cron->days | cron->last_days >> (31 - length);
   uint64_t near = (cron->nearest_workdays & all) | (uint64_t)cron->last_workday << length;
   for (; near; near &= near - 1)
     by_date |= UINT64_C(1) << nearest_workday(month, lowest(near));
@@ -76,16 +83,19 @@ static uint64_t matching_days(const struct cron *cron, const struct month *month
 
 bool cron_has_dates(const struct cron *cron) {
   // Within 28 years every month starts on every weekday, a leap February too.
-  for (struct month month = month_of(0); month.year < 1970 + 28; advance(&month))
+  int end = cron->has_years ? CRON_LAST_YEAR + 1 : 1970 + 28;
+  for (struct month month = month_of(0); month.year < end; advance(&month))
     if (matching_days(cron, &month)) return true;
   return false;
 }
 
-// The first matching day from `day` on. It is at most 40 years away, as cron_has_dates holds.
+// The first matching day from `day` on, or one beyond the calendar if its years are over. Without
+// a year field it is at most 40 years away, as cron_has_dates holds.
 static int64_t first_day(const struct cron *cron, int64_t day) {
   struct month month = month_of(day);
   uint64_t days = from(matching_days(cron, &month), (int)(day - month.eve));
   while (!days) {
+    if (cron->has_years && month.year > CRON_LAST_YEAR) return BEYOND_THE_CALENDAR;
     advance(&month);
     days = matching_days(cron, &month);
   }
@@ -114,8 +124,8 @@ static int64_t first_local(const struct cron *cron, int64_t start) {
 // The first local second that can cause a run at `time` or later in its span. A job with a fixed
 // time answers for each local second once: for all of a gap at its end, and for no second pass.
 static int64_t first_owed(const struct cron *cron, const struct zone_span *span, int64_t time) {
-  if (cron->every_instant) return time + span->offset;
-  return time == span->start ? span->unseen : later(time + span->offset, span->unseen);
+  if (cron->every_instant) return time + span->clock.offset;
+  return time == span->start ? span->unseen : later(time + span->clock.offset, span->unseen);
 }
 
 int64_t cron_next(const struct cron *cron, struct zone *zone, int64_t after) {
@@ -126,8 +136,9 @@ int64_t cron_next(const struct cron *cron, struct zone *zone, int64_t after) {
     if (owed < searched || owed > match) {
       searched = owed;
       match = first_local(cron, owed);
+      if (cron->has_years && match >= (int64_t)BEYOND_THE_CALENDAR * SECONDS_A_DAY) break;
     }
-    int64_t due = later(time, match - span.offset);
+    int64_t due = later(time, match - span.clock.offset);
     if (due < span.end) return due <= CALENDAR_LAST ? due : CRON_NEVER;
     time = span.end;
   }
@@ -171,8 +182,8 @@ int64_t cron_count(const struct cron *cron, struct zone *zone, int64_t after, in
     struct zone_span span = zone_span_at(zone, time);
     int64_t end = span.end <= upto ? span.end : upto + 1;
     // The first instant is one run at most, however many matches a gap before it swallowed.
-    count += count_local(cron, first_owed(cron, &span, time), time + 1 + span.offset) > 0;
-    count += count_local(cron, first_owed(cron, &span, time + 1), end + span.offset);
+    count += count_local(cron, first_owed(cron, &span, time), time + 1 + span.clock.offset) > 0;
+    count += count_local(cron, first_owed(cron, &span, time + 1), end + span.clock.offset);
     time = end;
   }
   return count;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum field { SECOND, MINUTE, HOUR, DAY, MONTH, WEEKDAY, FIELDS };
+enum field { SECOND, MINUTE, HOUR, DAY, MONTH, WEEKDAY, YEAR, FIELDS };
 enum { SATURDAY = 6, LATE_SUNDAY = 7, WEEKS = 5, NAME_LENGTH = 3, MOST_DIGITS = 9 };
 
 static const char *const MONTH_NAMES[] = {"january",  "february", "march",  "april",     "may",
@@ -20,9 +20,10 @@ static const struct rule {
     {"second", 0, 59, NULL, ""},
     {"minute", 0, 59, NULL, ""},
     {"hour", 0, 23, NULL, ""},
-    {"day of month", 1, 31, NULL, ", L or LW"},
+    {"day of month", 1, 31, NULL, ", L, L-2 or LW"},
     {"month", 1, 12, MONTH_NAMES, " or a name such as JAN"},
     {"day of week", 0, LATE_SUNDAY, DAY_NAMES, " or a name such as MON"},
+    {"year", CRON_FIRST_YEAR, CRON_LAST_YEAR, NULL, ""},
 };
 
 static const struct {
@@ -31,6 +32,11 @@ static const struct {
     {"@yearly", "0 0 1 1 *"}, {"@annually", "0 0 1 1 *"}, {"@monthly", "0 0 1 * *"},
     {"@weekly", "0 0 * * 0"}, {"@daily", "0 0 * * *"},    {"@midnight", "0 0 * * *"},
     {"@hourly", "0 * * * *"},
+};
+
+// A star, a value or a range. It wraps if `last` is below `first`.
+struct range {
+  int first, last, step;
 };
 
 struct parser {
@@ -74,33 +80,54 @@ static bool begins_with_star(struct scanner text) {
   return scan_star(&text);
 }
 
-// A star, a value or a range, each with an optional step.
-static bool parse_range(struct parser *parser, uint64_t *set) {
-  bool weekdays = parser->field == WEEKDAY;
-  int first = RULES[parser->field].least, step = 1;
-  int last = weekdays ? SATURDAY : RULES[parser->field].most;
+static bool parse_range(struct parser *parser, struct range *range) {
+  const struct rule *rule = &RULES[parser->field];
+  *range = (struct range){rule->least, parser->field == WEEKDAY ? SATURDAY : rule->most, 1};
   bool single = false;
   if (!scan_star(&parser->rest)) {
-    if (!parse_value(parser, &first)) return false;
+    if (!parse_value(parser, &range->first)) return false;
     single = !scan_char(&parser->rest, '-');
-    if (!single && !parse_value(parser, &last)) return false;
+    if (!single && !parse_value(parser, &range->last)) return false;
   }
   if (scan_char(&parser->rest, '/')) {
-    if (!scan_digits(&parser->rest, MOST_DIGITS, &step) || step == 0)
+    if (!scan_digits(&parser->rest, MOST_DIGITS, &range->step) || range->step == 0)
       return refuse(parser, "a step must be a number above 0");
   } else if (single) {
-    last = first;
+    range->last = range->first;
   }
-  if (weekdays && first > last) { // Sunday stands at either end of the week
-    if (first == LATE_SUNDAY)
-      first = 0;
-    else if (last == 0)
-      last = LATE_SUNDAY;
+  return true;
+}
+
+static uint64_t set_of(enum field field, struct range range) {
+  int least = RULES[field].least;
+  int size = field == WEEKDAY ? 7 : RULES[field].most - least + 1; // 7 is Sunday again
+  if (range.last < range.first) range.last += size;
+  uint64_t set = 0;
+  for (int value = range.first; value <= range.last; value += range.step)
+    set |= UINT64_C(1) << (value < least + size ? value : value - size);
+  return set;
+}
+
+static bool add_years(struct parser *parser, struct range range) {
+  if (range.last < range.first) return refuse(parser, "the range runs backwards");
+  for (int year = range.first; year <= range.last; year += range.step) {
+    int nth = year - CRON_FIRST_YEAR;
+    parser->cron->years[nth / 64] |= UINT64_C(1) << nth % 64;
   }
-  if (first > last) return refuse(parser, "the range runs backwards; write it as two ranges");
-  *set = 0;
-  for (int value = first; value <= last; value += step)
-    *set |= UINT64_C(1) << (weekdays ? value % 7 : value);
+  return true;
+}
+
+// What follows the L of L, LW or L-2.
+static bool parse_last_day(struct parser *parser) {
+  int before = 0;
+  if (scan_char(&parser->rest, 'w')) {
+    parser->cron->last_workday = true;
+    return true;
+  }
+  if (scan_char(&parser->rest, '-') &&
+      (!scan_digits(&parser->rest, MOST_DIGITS, &before) || before > 30))
+    return refuse(parser, "expected 0 to 30 after 'L-'");
+  parser->cron->last_days |= UINT32_C(1) << (31 - before);
   return true;
 }
 
@@ -124,15 +151,11 @@ static bool parse_weeks(struct parser *parser, uint64_t weekdays) {
 // One item of a list. What is not a plain value goes straight into the cron.
 static bool parse_item(struct parser *parser, uint64_t *values) {
   struct cron *cron = parser->cron;
-  if (parser->field == DAY && scan_char(&parser->rest, 'l')) {
-    if (scan_char(&parser->rest, 'w'))
-      cron->last_workday = true;
-    else
-      cron->last_day = true;
-    return true;
-  }
-  uint64_t set = 0;
-  if (!parse_range(parser, &set)) return false;
+  if (parser->field == DAY && scan_char(&parser->rest, 'l')) return parse_last_day(parser);
+  struct range range;
+  if (!parse_range(parser, &range)) return false;
+  if (parser->field == YEAR) return add_years(parser, range);
+  uint64_t set = set_of(parser->field, range);
   if (parser->field == WEEKDAY) return parse_weeks(parser, set);
   if (parser->field == DAY && scan_char(&parser->rest, 'w')) {
     cron->nearest_workdays |= (uint32_t)set;
@@ -152,12 +175,14 @@ static bool parse_field(struct parser *parser, uint64_t *values) {
   return refuse(parser, reason.message);
 }
 
-static bool parse_fields(struct cron *cron, const struct scanner *fields, struct problem *problem) {
-  *cron = (struct cron){0};
+static enum cron_verdict parse_fields(struct cron *cron, const struct scanner *fields,
+                                      struct problem *problem) {
+  struct scanner years = fields[YEAR];
+  *cron = (struct cron){.has_years = !(scan_star(&years) && scan_done(&years))};
   uint64_t values[FIELDS] = {0};
-  for (enum field field = SECOND; field < FIELDS; field++) {
+  for (enum field field = SECOND; field < (cron->has_years ? FIELDS : YEAR); field++) {
     struct parser parser = {cron, field, fields[field], fields[field], problem};
-    if (!parse_field(&parser, &values[field])) return false;
+    if (!parse_field(&parser, &values[field])) return CRON_MALFORMED;
   }
   cron->seconds = values[SECOND];
   cron->minutes = values[MINUTE];
@@ -166,16 +191,13 @@ static bool parse_fields(struct cron *cron, const struct scanner *fields, struct
   cron->months = (uint16_t)values[MONTH];
   cron->both_days = begins_with_star(fields[DAY]) || begins_with_star(fields[WEEKDAY]);
   cron->every_instant = begins_with_star(fields[MINUTE]) || begins_with_star(fields[HOUR]);
-  return cron_has_dates(cron) ||
-         problem_set(problem,
-                     "bad day of month field '%s': it never matches with month '%s' and day of "
-                     "week '%s'",
-                     excerpt_of(fields[DAY]).text, excerpt_of(fields[MONTH]).text,
-                     excerpt_of(fields[WEEKDAY]).text);
-}
-
-static struct scanner scanner_of(const char *text) {
-  return (struct scanner){text, text + strlen(text)};
+  if (cron_has_dates(cron)) return CRON_GOOD;
+  problem_set(
+      problem,
+      "bad day of month field '%s': it never matches with month '%s' and day of week '%s'%s",
+      excerpt_of(fields[DAY]).text, excerpt_of(fields[MONTH]).text,
+      excerpt_of(fields[WEEKDAY]).text, cron->has_years ? " in those years" : "");
+  return CRON_NO_DATES;
 }
 
 // Replaces a nickname in `text` by the expression that it stands for.
@@ -196,17 +218,21 @@ static bool expand_nickname(struct scanner *text, struct problem *problem) {
                      excerpt_of(*text).text);
 }
 
-bool cron_parse(struct cron *cron, struct scanner text, struct problem *problem) {
-  if (!expand_nickname(&text, problem)) return false;
+enum cron_verdict cron_parse(struct cron *cron, struct scanner text, struct problem *problem) {
+  enum { USUAL_FIELDS = 5 };
+  if (!expand_nickname(&text, problem)) return CRON_MALFORMED;
   struct scanner fields[1 + FIELDS] = {scanner_of("0")}; // the second, unless one is given
   struct scanner rest = text;
   size_t count = 0;
   for (struct scanner token; token = scan_token(&rest), !scan_done(&token);)
     if (++count <= FIELDS) fields[count] = token;
-  if (count == FIELDS - 1) return parse_fields(cron, fields, problem);
-  if (count == FIELDS) return parse_fields(cron, fields + 1, problem);
-  return problem_set(problem,
-                     "expected 5 fields (minute, hour, day of month, month, day of week) or 6 with "
-                     "seconds first, got %zu in '%s'",
-                     count, excerpt_of(text).text);
+  if (count < USUAL_FIELDS || count > FIELDS) {
+    problem_set(problem,
+                "expected 5 fields (minute, hour, day of month, month, day of week), 6 with "
+                "seconds first, or 7 with the year last; got %zu in '%s'",
+                count, excerpt_of(text).text);
+    return CRON_MALFORMED;
+  }
+  if (count < FIELDS) fields[count + 1] = scanner_of("*");
+  return parse_fields(cron, count == USUAL_FIELDS ? fields : fields + 1, problem);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 struct scanner {
   const char *at, *end;
@@ -16,6 +17,10 @@ struct problem {
 struct excerpt {
   char text[96];
 };
+
+static inline struct scanner scanner_of(const char *text) {
+  return (struct scanner){text, text + strlen(text)};
+}
 
 static inline bool scan_done(const struct scanner *text) {
   return text->at == text->end;

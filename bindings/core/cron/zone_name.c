@@ -1,6 +1,6 @@
 // From a typed name, or TZ, to the file that holds a zone.
 #include "core/cron/scanner.h"
-#include "core/cron/zone_data.h"
+#include "core/cron/zone_cache.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define SYSTEM_ZONE "/etc/localtime"
@@ -27,20 +27,8 @@ static bool is_plain_name(const char *name) {
   return !name[length] && length <= LONGEST_NAME && strspn(name, LETTERS) && !strstr(name, "//");
 }
 
-// Sets errno if the file could not be read, and clears it if it holds no zone.
-static struct zone *load_file(const char *path, const char *name) {
-  // cctz remembers every failure for good, so ask it only for files that open.
-  struct stat file;
-  if (stat(path, &file) != 0) return NULL;
-  struct zone *zone = zone_find(path, name);
-  errno = 0;
-  if (zone) return zone;
-  FILE *readable = S_ISREG(file.st_mode) ? fopen(path, "re") : NULL;
-  if (!readable) return NULL;
-  fclose(readable);
-  zone = zone_load(path, name);
-  errno = 0;
-  return zone;
+static struct zone *load_utc(void) {
+  return zone_from_rule("UTC0", "UTC");
 }
 
 // A file that is a link into the database, as the system's zone usually is, has that name.
@@ -48,22 +36,22 @@ static struct zone *load_path(const char *path, const char *unnamed) {
   char target[PATH_MAX] = "";
   const char *named = readlink(path, target, sizeof target - 1) > 0 ? target : path;
   const char *inside = strstr(named, "/zoneinfo/");
-  return load_file(path, inside ? inside + strlen("/zoneinfo/") : unnamed);
+  return zone_from_file(path, inside ? inside + strlen("/zoneinfo/") : unnamed);
 }
 
 static struct zone *load_system_zone(void) {
   struct zone *zone = load_path(SYSTEM_ZONE, "localtime");
-  return !zone && errno == ENOENT ? zone_load("UTC", "UTC") : zone;
+  return !zone && errno == ENOENT ? load_utc() : zone;
 }
 
 static struct zone *load_name(const char *name) {
-  if (strcmp(name, "UTC") == 0) return zone_load(name, name);
+  if (strcasecmp(name, "UTC") == 0) return load_utc();
   if (strcmp(name, "localtime") == 0) return load_system_zone();
   errno = 0;
   if (!is_plain_name(name)) return NULL;
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/%s", database(), name);
-  return load_file(path, name);
+  return zone_from_file(path, name);
 }
 
 // Rewrites each part of `name` as the database spells it, as far as it is found there.
@@ -82,33 +70,35 @@ static void respell(char *name) {
   }
 }
 
+static bool is_absence(int error) {
+  return !error || error == ENOENT || error == ENOTDIR;
+}
+
+// Takes any letter case, blanks around the name, and a space for an underscore.
+static struct zone *load_typed_name(const char *typed) {
+  struct zone *zone = load_name(typed);
+  if (zone || !is_absence(errno)) return zone;
+  char name[LONGEST_NAME + 2] = "";
+  struct scanner rest = scanner_of(typed);
+  for (struct scanner word; word = scan_token(&rest), !scan_done(&word);) {
+    size_t used = strlen(name);
+    snprintf(name + used, sizeof name - used, "%s%.*s", used ? "_" : "", (int)(word.end - word.at),
+             word.at);
+  }
+  if (is_plain_name(name)) respell(name);
+  return load_name(name);
+}
+
 // Explains the failure that left errno as it is.
 static void explain(const char *name, size_t length, const char *where, struct problem *problem) {
   int cause = errno;
   struct excerpt typed = excerpt_of((struct scanner){name, name + length});
-  if (cause && cause != ENOENT && cause != ENOTDIR) {
+  if (!is_absence(cause))
     problem_set(problem, "cannot read time zone '%s'%s: %s", typed.text, where, strerror(cause));
-    return;
-  }
-  struct excerpt guess = typed;
-  for (char *space; (space = strchr(guess.text, ' '));)
-    *space = '_';
-  if (is_plain_name(guess.text)) respell(guess.text);
-  if (load_name(guess.text))
-    problem_set(problem, "unknown time zone '%s'%s (did you mean '%s'?)", typed.text, where,
-                guess.text);
   else
     problem_set(problem, "unknown time zone '%s'%s (%s)", typed.text, where,
                 access(database(), F_OK) == 0 ? "expected an IANA name such as 'Europe/Berlin'"
                                               : "there is no zone database: install tzdata");
-}
-
-// An abbreviation and then an offset. The C library would read anything else as UTC.
-static bool is_posix_rule(const char *text) {
-  size_t abbreviation = text[0] == '<' ? strcspn(text, ">") + 1 : strspn(text, LETTERS);
-  if (abbreviation < 3 || abbreviation >= strlen(text)) return false;
-  const char *offset = text + abbreviation;
-  return strspn(offset + (*offset == '+' || *offset == '-'), DIGITS) > 0;
 }
 
 struct zone *zone_open_local(struct problem *problem) {
@@ -116,15 +106,15 @@ struct zone *zone_open_local(struct problem *problem) {
   const char *name = setting ? setting + (*setting == ':') : "localtime";
   if (!*name) name = "UTC";
   if (strcmp(name, SYSTEM_ZONE) == 0) name = "localtime";
-  struct zone *zone = *name == '/' ? load_path(name, name) : load_name(name);
-  if (!zone && is_posix_rule(name)) zone = zone_load(ZONE_SOURCE_LIBC, name);
+  struct zone *zone = *name == '/' ? load_path(name, name) : load_typed_name(name);
+  if (!zone && is_absence(errno)) zone = zone_from_rule(name, name);
   if (!zone) explain(name, strlen(name), setting ? " in TZ" : " in " SYSTEM_ZONE, problem);
   return zone;
 }
 
 struct zone *zone_open(const char *name, size_t length, struct problem *problem) {
   errno = 0;
-  struct zone *zone = strlen(name) == length ? load_name(name) : NULL;
+  struct zone *zone = strlen(name) == length ? load_typed_name(name) : NULL;
   if (zone) return zone;
   explain(name, length, "", problem);
   // Whatever the local zone calls itself, that name opens it again.

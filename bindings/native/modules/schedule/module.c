@@ -2,7 +2,6 @@
 #include "core/cron/calendar.h"
 #include "core/cron/cron.h"
 #include "core/cron/datetime.h"
-#include "core/cron/zone_data.h"
 
 #include <lauxlib.h>
 #include <math.h>
@@ -10,7 +9,6 @@
 
 #define ZONE_TYPE "evhost.zone"
 #define CRON_TYPE "evhost.cron"
-#define DEFAULT_FORMAT "%E4Y-%m-%dT%H:%M:%S%Ez"
 
 // Every function has these. Finding a metatable by its name would cost more than cron:next does.
 #define ZONE_METATABLE lua_upvalueindex(1)
@@ -103,23 +101,21 @@ static int zone_method_tostring(lua_State *L) {
 }
 
 static int zone_method_format(lua_State *L) {
-  const struct zone *zone = check_zone(L, 1);
+  struct zone *zone = check_zone(L, 1);
   int64_t time = check_time(L, 2);
   luaL_argcheck(L, time >= CALENDAR_FIRST && time <= CALENDAR_LAST, 2,
                 "time lies outside the years 1 to 9999");
   size_t format_length;
-  const char *format = luaL_optlstring(L, 3, DEFAULT_FORMAT, &format_length);
-  luaL_argcheck(L, strlen(format) == format_length, 3, "format contains a zero byte");
+  const char *format = luaL_optlstring(L, 3, NULL, &format_length);
+  luaL_argcheck(L, !format || strlen(format) == format_length, 3, "format contains a zero byte");
 
   luaL_Buffer buffer;
   luaL_buffinit(L, &buffer);
   size_t room, length = 128;
   do {
-    room = length;
-    ptrdiff_t needed = zone_format(zone, time, format, luaL_prepbuffsize(&buffer, room), room);
-    if (needed < 0) return luaL_error(L, "not enough memory");
-    length = (size_t)needed;
-  } while (length > room);
+    room = length + 1;
+    length = zone_format(zone, time, format, luaL_prepbuffsize(&buffer, room), room);
+  } while (length >= room);
   luaL_pushresultsize(&buffer, length);
   return 1;
 }
@@ -136,7 +132,13 @@ static int zone_method_parse(lua_State *L) {
 static int schedule_cron(lua_State *L) {
   struct problem problem;
   struct cron cron;
-  if (!cron_parse(&cron, check_text(L, 1), &problem)) return push_problem(L, &problem);
+  enum cron_verdict verdict = cron_parse(&cron, check_text(L, 1), &problem);
+  if (verdict == CRON_MALFORMED) return push_problem(L, &problem);
+  if (verdict == CRON_NO_DATES) {
+    push_problem(L, &problem);
+    lua_pushliteral(L, "never");
+    return 3;
+  }
   push_object(L, &cron, sizeof cron, CRON_METATABLE);
   return 1;
 }
