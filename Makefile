@@ -5,7 +5,7 @@ BUILD ?= build
 all:
 include mk/config.mk
 
-# Separately loaded modules: evhost.NAME is bindings/native/modules/NAME/*.c, with the NAME_CORE,
+# Separately loaded modules: evhost.NAME is the sources in bindings/native/modules/NAME, with the NAME_CORE,
 # NAME_CFLAGS and NAME_LIBS that a file in mk/modules gives it.
 MODULES =
 include $(sort $(wildcard mk/modules/*.mk))
@@ -53,7 +53,7 @@ $(LDIR)/evhost:
 
 define module
 $(CDIR)/evhost/$(1).so: MODULE_CFLAGS = $($(1)_CFLAGS)
-$(CDIR)/evhost/$(1).so: $(call objects,$(wildcard bindings/native/modules/$(1)/*.c) $($(1)_CORE))
+$(CDIR)/evhost/$(1).so: $(call objects,$(wildcard $(addprefix bindings/native/modules/$(1)/,*.c *.cc)) $($(1)_CORE))
 	$$(LINK_MODULE) $$^ $($(1)_LIBS)
 endef
 $(foreach name,$(BUILT_MODULES),$(eval $(call module,$(name))))

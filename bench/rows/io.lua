@@ -85,20 +85,25 @@ local http = {
   end,
 }
 
-local ROUND_TRIP = " bench/json/round_trip.lua "
-local json = {
-  name = "json",
-  title = "decode and encode 100 JSON records, 2,000 times",
-  contenders = {
-    { "evhost", harness.host .. ROUND_TRIP .. "evhost.json" },
-    { "module", "lua5.4" .. ROUND_TRIP .. "evhost.json" },
-    { "lua-cjson", "lua5.4" .. ROUND_TRIP .. "cjson" },
-  },
-  field = "cpu",
-  sample = function(command)
-    return harness.measure(command .. " 2000", { done = 2000 })
-  end,
-}
+local function json_row(work, document, count, title)
+  local convert = " bench/json/convert.lua "
+  return {
+    name = ("json_%s_%s"):format(work, document),
+    title = ("JSON: %s %s"):format(work, title),
+    contenders = {
+      { "evhost", harness.host .. convert .. "evhost.json" },
+      { "module", "lua5.4" .. convert .. "evhost.json" },
+      { "lua-cjson", "lua5.4" .. convert .. "cjson" },
+    },
+    targets = { targets.times(work == "decode" and 2 or 1.5) },
+    sample = function(command)
+      return harness.measure(
+        ("%s %s %s %d"):format(command, work, document, count),
+        { done = count }
+      )
+    end,
+  }
+end
 
 local ECHO = { targets.times(1), targets.within(20, "bare C") }
 local PIPELINED = { targets.times(2) }
@@ -114,5 +119,12 @@ return {
   echo_row("echo_pipelined_100", 100, 32, 960000, PIPELINED, "pipelined echo, 100 connections"),
   echo_row("echo_pipelined_5000", 5000, 32, 960000, PIPELINED, "pipelined echo, 5,000 connections"),
   http,
-  json,
+  json_row("decode", "payload", 300000, "a payload of 70 bytes"),
+  json_row("decode", "records", 2000, "100 records"),
+  json_row("decode", "numbers", 150, "10,000 numbers"),
+  json_row("decode", "strings", 1500, "40 strings of 3 KB"),
+  json_row("encode", "payload", 300000, "a payload of 70 bytes"),
+  json_row("encode", "records", 2000, "100 records"),
+  json_row("encode", "numbers", 150, "10,000 numbers"),
+  json_row("encode", "strings", 1500, "40 strings of 3 KB"),
 }

@@ -135,7 +135,108 @@ describe("json", function()
     assert_raises("near '?'", json.decode, "\27[2J")
   end)
 
+  for text, message in pairs {
+    ["[1,]"] = "column 4: a value expected near ']'",
+    ['{"é": tru}'] = "column 9: a value expected near 'tru'",
+    ["{'a': 1}"] = "column 2: a key in double quotes expected",
+    ['{"a" 1}'] = "column 6: ':' expected",
+    ["[1\r\n 2]"] = "line 2, column 2: ',' or ']' expected",
+    ['"a\nb"'] = "line 1, column 3: control character in a string",
+    ['"abc'] = "column 4: unfinished string near end of file",
+    ['"\\x"'] = "invalid escape near '\\x'",
+    ['"\\u12'] = "invalid escape",
+    ['"\\ud83d"'] = "half of a surrogate pair",
+    ['"\\ude00\\ude00"'] = "half of a surrogate pair",
+    ['{"\\u0000": 1}'] = "a key has a zero byte",
+    ["1\0"] = "end of file expected",
+    ["01"] = "invalid number near '01'",
+    ["1."] = "invalid number",
+    ["-"] = "invalid number",
+    ["1e+"] = "invalid number",
+    ["NaN"] = "a value expected near 'NaN'",
+    ["-9223372036854775809"] = "too big integer",
+    ["18446744073709551617"] = "too big integer",
+    ["1e309"] = "beyond a float's range",
+  } do
+    it(("refuses %q"):format(text), function()
+      assert_raises(message, json.decode, text)
+    end)
+  end
+
+  it("rounds tiny numbers as Lua does", function()
+    assert.same({ 0.0, 5e-324, 1e-310 }, json.decode "[1e-999,4.9e-324,1e-310]")
+    assert.equal("[5e-324,1e-7,0.0001,1e16,0.001]", json.encode { 5e-324, 1e-7, 1e-4, 1e16, 1e-3 })
+  end)
+
+  it("keeps containers of any size, with sorted keys and the last of repeated ones", function()
+    for _, size in ipairs { 2, 16, 17, 127, 128, 129, 256, 257, 5000 } do
+      local members, items = {}, {}
+      for i = 1, size do
+        members[i], items[i] = ('"k%04d":[%d]'):format(i, i), i
+      end
+      local object = table.concat(members, ",") .. "}"
+      assert.equal("{" .. object, json.encode(json.decode('{"k0001":0,"k0002":0,' .. object)))
+      assert.equal(7, json.decode("{" .. object:sub(1, -2) .. ',"k0001":7}').k0001)
+      assert.same(items, json.decode(json.encode(items)))
+    end
+  end)
+
+  it("reads the deepest nesting with many values at each level", function()
+    local text = ("[" .. ("0,"):rep(255)):rep(2047) .. "0" .. ("]"):rep(2047)
+    assert(json.encode(json.decode(text)) == text)
+  end)
+
+  it("writes an array that was filled out of order", function()
+    local backwards = {}
+    for i = 5, 1, -1 do
+      backwards[i] = { i }
+    end
+    assert.equal("[[1],[2],[3],[4],[5]]", json.encode(backwards))
+  end)
+
+  it("finds a special character at any offset of a string", function()
+    for special, escaped in pairs { ['"'] = '\\"', ["\31"] = "\\u001F", ["注"] = "注" } do
+      for before = 0, 80 do
+        local head, tail = ("x"):rep(before), ("y"):rep(80 - before)
+        local text = '"' .. head .. escaped .. tail .. '"'
+        assert.equal(text, json.encode(head .. special .. tail))
+        assert.equal(head .. special .. tail, json.decode(text))
+      end
+    end
+  end)
+
+  it("names the start of a long cycle", function()
+    local first = {}
+    local last = first
+    for _ = 1, 1500 do
+      last[1] = {}
+      last = last[1]
+    end
+    last[1] = first
+    assert_raises("is a cycle: it leads back to value.a", json.encode, { a = first })
+  end)
+
+  it("calls no metamethod", function()
+    local meta = { __index = error, __pairs = error, __len = error }
+    local value = setmetatable({ a = setmetatable({ 1 }, meta) }, meta)
+    assert.equal('{"a":[1]}', json.encode(value))
+  end)
+
+  it("can be called by finalizers while it is at work", function()
+    local text, calls = json.encode { ("x"):rep(1000), { a = { "\n" } } }, 0
+    local meta = {
+      __gc = function()
+        calls = calls + #json.decode(json.encode { 1 })
+      end,
+    }
+    while calls < 1000 do
+      setmetatable({}, meta)
+      assert(json.encode(json.decode(text)) == text)
+    end
+  end)
+
   it("checks its arguments", function()
+    assert_raises("no more arguments", json.encode, 1, nil, 2)
     assert_raises("did you mean 'invalid_utf8'?", json.encode, 1, { invalid_utf = "replace" })
     assert_raises('"error" or "replace"', json.encode, 1, { invalid_utf8 = "drop" })
     assert_raises("from 0 to 31", json.encode, 1, { indent = 1.5 })
