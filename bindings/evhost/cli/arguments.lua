@@ -23,7 +23,7 @@ local arguments = {}
 local MOST_WORKERS = 1024
 
 local HOST_OPTIONS = "-e --workers --watch"
-local SHARED_OPTIONS = "--crontab --dialect --state --name --grace --log --help"
+local SHARED_OPTIONS = "--crontab --dialect --state --name --host --grace --log --help"
 
 ---@type table<string, { options: string, job?: "required"|"optional", executes?: boolean }>
 local COMMANDS = {
@@ -79,6 +79,14 @@ local function read_dialect(value)
     ("cannot be '%s' (%s)"):format(value, require("evhost.options").suggest(value, dialects))
 end
 
+---@param value string
+---@return string? name
+---@return string problem
+local function read_host(value)
+  local is_usable = value ~= "" and utf8.len(value) and not value:find "%c"
+  return is_usable and value or nil, "must be a name in UTF-8, with no control characters"
+end
+
 ---@class evhost.cli.Option
 ---@field setting? string its field in `settings`
 ---@field field? string its field in the request
@@ -91,6 +99,7 @@ local OPTIONS = {
   ["--crontab"] = { setting = "crontab" },
   ["--dialect"] = { setting = "dialect", read = read_dialect },
   ["--grace"] = { setting = "grace", read = read_grace },
+  ["--host"] = { setting = "host", read = read_host },
   ["--log"] = { setting = "log", read = read_log },
   ["--name"] = { setting = "name" },
   ["--state"] = { setting = "state" },

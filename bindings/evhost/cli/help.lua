@@ -40,6 +40,8 @@ Options, which go before SCRIPT:
   --state WHERE      a file, postgres://... or memory (default: $EVHOST_STATE,
                      or a file under $XDG_STATE_HOME/evhost)
   --name NAME        the namespace of the jobs (default: the script's path)
+  --host NAME        this host's name in records and in a job's `hosts`
+                     (default: the machine's)
   --dialect DIALECT  of the crontab: user (default), system or supercronic
   --workers N        a supervisor and N workers; SIGHUP reloads the script
   --watch            reload when the script changes

@@ -103,11 +103,12 @@ end
 ---@return string? reason
 ---@return string? code
 local function serve(fd, fn)
-  local server, reason, code = internal.serve(fd, function(stream, peer)
+  local function counted(stream, peer)
     connections = connections + 1
     local _ <close> = connection
     fn(stream, peer)
-  end)
+  end
+  local server, reason, code = internal.serve(fd, internal.is_callable(fn) and counted or fn)
   if server and is_retiring then
     server:cancel()
   elseif server then

@@ -51,6 +51,11 @@ static int64_t check_time(lua_State *L, int index) {
   return whole - ((lua_Number)whole > time);
 }
 
+static void check_no_more(lua_State *L, int most) {
+  for (int index = lua_gettop(L); index > most; index--)
+    luaL_argcheck(L, lua_isnil(L, index), index, "too many arguments");
+}
+
 static int push_problem(lua_State *L, const struct problem *problem) {
   luaL_pushfail(L);
   lua_pushstring(L, problem->message);
@@ -72,6 +77,7 @@ static void push_zone(lua_State *L, struct zone *zone) {
 }
 
 static int schedule_zone(lua_State *L) {
+  check_no_more(L, 1);
   bool local = lua_isnoneornil(L, 1);
   struct scanner name = local ? (struct scanner){0} : check_text(L, 1);
   lua_settop(L, !local);
@@ -91,6 +97,7 @@ static int schedule_zone(lua_State *L) {
 }
 
 static int zone_method_name(lua_State *L) {
+  check_no_more(L, 1);
   lua_pushstring(L, check_zone(L, 1)->name);
   return 1;
 }
@@ -101,6 +108,7 @@ static int zone_method_tostring(lua_State *L) {
 }
 
 static int zone_method_format(lua_State *L) {
+  check_no_more(L, 3);
   struct zone *zone = check_zone(L, 1);
   int64_t time = check_time(L, 2);
   luaL_argcheck(L, time >= CALENDAR_FIRST && time <= CALENDAR_LAST, 2,
@@ -121,6 +129,7 @@ static int zone_method_format(lua_State *L) {
 }
 
 static int zone_method_parse(lua_State *L) {
+  check_no_more(L, 2);
   struct zone *zone = check_zone(L, 1);
   struct problem problem;
   int64_t time;
@@ -130,6 +139,7 @@ static int zone_method_parse(lua_State *L) {
 }
 
 static int schedule_cron(lua_State *L) {
+  check_no_more(L, 1);
   struct problem problem;
   struct cron cron;
   enum cron_verdict verdict = cron_parse(&cron, check_text(L, 1), &problem);
@@ -144,6 +154,7 @@ static int schedule_cron(lua_State *L) {
 }
 
 static int cron_method_next(lua_State *L) {
+  check_no_more(L, 3);
   const struct cron *cron = check_cron(L, 1);
   int64_t after = check_time(L, 2);
   int64_t next = cron_next(cron, check_zone(L, 3), after);
@@ -155,6 +166,7 @@ static int cron_method_next(lua_State *L) {
 }
 
 static int cron_method_count(lua_State *L) {
+  check_no_more(L, 4);
   const struct cron *cron = check_cron(L, 1);
   int64_t after = check_time(L, 2), upto = check_time(L, 3);
   struct zone *zone = check_zone(L, 4);
