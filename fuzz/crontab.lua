@@ -13,11 +13,11 @@ local system = {
 }
 
 return function(text)
-  for _, dialect in ipairs { "user", "system", "supercronic" } do
+  for _, dialect in ipairs { "user", "system", "busybox", "supercronic" } do
     local crontab, names, lines = parser.parse(text, dialect, system), {}, {}
     for _, entry in ipairs(crontab.entries) do
       assert(entry.name ~= "" and not names[entry.name])
-      assert(entry.cron == "@reboot" or schedule.cron(entry.cron))
+      assert(not entry.cron or entry.cron == "@reboot" or schedule.cron(entry.cron))
       assert(entry.command:find "%S" and not entry.command:find "[\0\r\n]")
       assert((entry.user ~= nil) == (dialect == "system"))
       names[entry.name], lines[entry.line] = true, true

@@ -2,11 +2,12 @@
 
 ---All but `dialect` are given to every job, as for `ev.job`.
 ---@class evhost.CrontabOptions
----@field dialect? evhost.CrontabDialect "user" by default
+---@field dialect? evhost.CrontabDialect by default "user", or "system" for cron's own paths
 ---@field tz? string for entries with no CRON_TZ above them
 ---@field timeout? number|string
 ---@field retry? integer|table
----@field overlap? "skip"|"queue"|"allow"|"replace"
+---@field overlap? "wait"|"skip"|"queue"|"allow"|"replace"
+---@field catch_up? "none"|"last"|"all"
 ---@field jitter? number|string
 ---@field keep? integer
 ---@field on_success? fun(run: table)

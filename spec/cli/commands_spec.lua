@@ -84,7 +84,7 @@ describe("bad usage", function()
     [""] = "\n  status SCRIPT [JOB] ",
     ["logs night"] = "give the script before the job: evhost logs SCRIPT night",
     ["run jobs.lua"] = "`evhost next` lists them",
-    ["logs -f jobs.lua night"] = "'-f' (expected one of: --crontab,",
+    ["logs -f jobs.lua night"] = "'-f' (expected one of: --catch-up,",
     ["history --watc jobs.lua"] = "'--watc' (expected one of:",
     ["--workers 2 --crontab -"] = "put it in a file",
     ["status --jsn jobs.lua"] = "did you mean '--json'?",

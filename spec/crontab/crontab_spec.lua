@@ -1,4 +1,4 @@
--- Crontabs through the host. crontab_parser_spec.lua has the finer points of the format.
+-- Crontabs through the host. parser_spec.lua has the finer points of the format.
 local account = require "evhost.account"
 local commands = require "spec.support.commands"
 local shell = require "spec.support.shell"
@@ -9,6 +9,7 @@ local function project_of(text, dialect)
   local project =
     commands.project(nil, { "--crontab", "my.crontab", "--dialect", dialect or "user" })
   project:write("my.crontab", text)
+  project:shell "chmod go-w my.crontab"
   project.env.HOME = shell.folder()
   return project
 end
@@ -45,11 +46,9 @@ describe("--crontab", function()
   it("runs commands at home, with the host's environment, the variables and the input", function()
     local project = project_of(table.concat({
       '\u{FEFF}GREETING = "hello  there"',
-      "MAILTO=me",
       "# name: it",
       '@reboot\t(pwd; echo "$GREETING $INHERITED 5\\%"; cat) >out%one%two',
       "GREETING=changed",
-      "MAILTO=you",
       "SHELL=/bin/bash",
       '@reboot echo "$GREETING $0"',
     }, "\r\n"))
@@ -58,7 +57,6 @@ describe("--crontab", function()
     local home = project.env.HOME
     assert.equal(home .. "\nhello  there too 5%\none\ntwo\n", shell.read(home .. "/out"))
     has(log, "] changed /bin/bash\n")
-    assert.equal(1, select(2, log:gsub("MAILTO sends no mail", "")))
   end)
 
   it("reports each bad line with its number, and starts nothing", function()
@@ -89,15 +87,32 @@ describe("--crontab", function()
     assert.equal(project.folder, running:await "%[it%] 5%% (%S+)\n")
   end)
 
-  it("as system runs each command as its user, or refuses", function()
-    local text = '# name: it\n@daily %s echo $(id -un) $USER "<$EVHOST_STATE>"\n'
+  it("as system runs each command as its user, in cron's environment, or refuses", function()
+    local text = "A=b\n# name: it\n@daily %s (id -un; env | grep -v PWD | sort) >/dev/stdout\n"
     local project = project_of(text:format(account.uid() == 0 and "nobody" or "root"), "system")
-    project.env.EVHOST_STATE = project.folder .. "/state.db"
+    project.env.SECRET = "x"
     if account.uid() == 0 then
-      assert.equal("nobody nobody <>\n", output_of(project, "it"))
+      assert.equal(
+        ("nobody A=b HOME=%s LOGNAME=nobody PATH=/usr/bin:/bin SHELL=/bin/sh USER=nobody ")
+          :format(account.find("nobody").home)
+          :gsub(" ", "\n"),
+        (output_of(project, "it"):gsub("SHLVL=%d+\n", ""):gsub("_=%S+\n", ""))
+      )
     else
-      has(select(2, project:expect(1, "run it")), "my.crontab:2: only root can run")
+      has(select(2, project:expect(1, "run it")), "my.crontab:3: only root can run")
     end
+  end)
+
+  it("sets HOME, LOGNAME and SHELL where the host has none", function()
+    local project = project_of '@reboot echo "<$HOME $LOGNAME $SHELL>"\n'
+    local own = account.find()
+    local log = project:shell('env -i "$EVHOST" --state memory --crontab my.crontab').stderr
+    has(log, ("<%s %s /bin/sh>"):format(own.home, own.name))
+  end)
+
+  it("has flags for overlap and catch-up, which need it", function()
+    has(select(2, project_of(""):expect(2, "--overlap alow")), "did you mean 'allow'?")
+    has(select(2, commands.project():expect(2, "--catch-up all jobs.lua")), "needs --crontab")
   end)
 
   it("refuses a file that would need more than a million copies of variables", function()
@@ -167,18 +182,20 @@ describe("ev.crontab", function()
     end)
   end
 
-  it("catches nothing up", function()
+  it("catches up only where it is told to", function()
     local result = run(
       [[local testing = require "evhost.testing"
         testing.run(function()
-          local job = ev.crontab("my.crontab")[1]
+          local jobs = ev.crontab("my.crontab")
           ev.sleep(1)
           testing.set_time(ev.time() + 3 * 86400)
           ev.sleep(1)
-          for _, record in ipairs(job:history()) do print(record.status, record.count) end
+          for _, record in ipairs(jobs[1]:history()) do print(record.status, record.count) end
+          ev.sleep(60)
+          print(#jobs[2]:history())
         end, { start = 1800000000 })]],
-      "@daily true\n"
+      "@daily true\n# catch-up: all\n@daily :\n"
     )
-    assert.equal("missed\t3\n", result.stdout)
+    assert.equal("missed\t3\n3\n", result.stdout)
   end)
 end)

@@ -1,5 +1,3 @@
-local account = require "evhost.account"
-local definitions = require "evhost.crontab.definitions"
 local parser = require "evhost.crontab.parser"
 
 local system = {
@@ -73,8 +71,54 @@ describe("a crontab", function()
     local text = "*/2 1 2 3 4 5 * date +%F\n1 2 3 4 5 * a\\%\n1 2 3 4 5 b"
     assert.same({ "*/2 1 2 3 4 5", "1 2 3 4 5", "1 2 3 4 5" }, column(text, "cron", "supercronic"))
     assert.same({ "date +%F", "a\\%", "b" }, column(text, "command", "supercronic"))
-    assert.matches("later lines only", parse(text .. "\nA=1", "supercronic").warnings[1].message)
   end)
+
+  it("applies the last value of each variable to every line in the supercronic dialect", function()
+    local env = { CRON_TZ = "Asia/Tokyo", A = '"x" y' }
+    local text = 'CRON_TZ=UTC\n@daily a\nCRON_TZ=Asia/Tokyo\n@daily b\nA="x" y'
+    assert.same({ env, env }, column(text, "env", "supercronic"))
+  end)
+
+  it("has a literal %, joined lines and trailing comments in the busybox dialect", function()
+    local text = "* * * * * date +%F # why\r\n* * * * * a \\\r\n  b\r\n@daily c # d"
+    assert.same({ "date +%F", "a   b", "c # d" }, column(text, "command", "busybox"))
+    assert.same({ 1, 2, 4 }, column(text, "line", "busybox"))
+    text = "A=1\nPATH=/a # b\nCRON_TZ=UTC\n@daily x"
+    assert.same({ { PATH = "/a" } }, column(text, "env", "busybox"))
+  end)
+
+  it("takes the flags of cronie and OpenBSD", function()
+    local text = "-*/5 * * * * root a\n-@daily root -n b\n@daily root -q -s c\n@daily root -ns d -q"
+    assert.same({ "*/5 * * * *", "@daily", "@daily", "@daily" }, column(text, "cron", "system"))
+    assert.same({ "a", "b", "c", "d -q" }, column(text, "command", "system"))
+    assert.same({ false, true, false, true }, column(text, "mails_only_failures", "system"))
+    assert.same({ false, false, "skip", "skip" }, column(text, "overlap", "system"))
+  end)
+
+  it("takes overlap and catch-up from the comments above an entry", function()
+    local text =
+      "# Overlap: Allow\n# it may run for an hour or so\n#catch-up:last\n@daily a\n@daily b"
+    assert.same({ "allow", false }, column(text, "overlap"))
+    assert.same({ "last", false }, column(text, "catch_up"))
+    assert.same({ false }, column("# overlap: allow\n# @daily a\n@daily b", "overlap"))
+  end)
+
+  for _, case in ipairs {
+    { "@daily backup nightly", "'backup' is taken for a command" },
+    { "# overlap: alow\n@daily x", "did you mean 'allow'?" },
+    { "RANDOM_DELAY=1441\n@daily x", "RANDOM_DELAY is ignored" },
+    { "@daily echo a\\\\b", "Debian's cron would drop one" },
+    { "MAILTO=me\n@daily x", "MAILTO sends no mail", "supercronic" },
+    { "A=1\n@daily x", "'A' is ignored", "busybox" },
+    { "* * * * * curl a/#b", "a # ends the command", "busybox" },
+  } do
+    local text, message, dialect = table.unpack(case)
+    it(("accepts %q with a warning"):format(text), function()
+      local crontab = parse(text, dialect)
+      assert.same({ 1, 0, 1 }, { #crontab.entries, #crontab.problems, #crontab.warnings })
+      assert.matches(message, crontab.warnings[1].message, 1, true)
+    end)
+  end
 
   for _, case in ipairs {
     { "61 * * * * x", "bad minute field '61'" },
@@ -83,7 +127,9 @@ describe("a crontab", function()
     { "* * * * *", "no command" },
     { "@daily %x", "no command" },
     { "@every 5m x", "'@every' names no times" },
-    { "@daily -n x", "got the option '-n'" },
+    { "@daily -x y", "got the option '-x'" },
+    { "@daily -n x", "got the option '-n'", "busybox" },
+    { "* * * * * echo 'a # b'", "a # ends the command", "busybox" },
     { "@daily a\0b", "zero byte" },
     { "export A=1", "without 'export'" },
     { 'A="1" # one', "must end with that quote" },
@@ -102,7 +148,7 @@ describe("a crontab", function()
     { "@daily echo x", "expected an existing user", "system" },
     { "@daily mail -s x", "expected an existing user", "system" },
     { "@daily root", "and then a command", "system" },
-    { "0 0 1 1 * 2030 x", "bad year field '2030'", "supercronic" },
+    { "0 0 1 1 * 2130 x", "bad year field '2130'", "supercronic" },
     { "0 0 12 * * MON x", "seconds need seven fields", "supercronic" },
   } do
     local line, message, dialect = table.unpack(case)
@@ -116,11 +162,6 @@ describe("a crontab", function()
 
   it("names UTF-16 as the cause", function()
     assert.matches("UTF%-16", parse("\xFF\xFE#\0\n\0").problems[1].message)
-  end)
-
-  it("says once that MAILTO sends no mail", function()
-    local warnings = parse("\nMAILTO=a\n@daily x\nMAILTO=b").warnings
-    assert.same({ 1, 2 }, { #warnings, warnings[1].line })
   end)
 end)
 
@@ -168,71 +209,4 @@ describe("the name of a crontab entry", function()
       parse("# name: a\n@daily a\n# name: a\n@daily b").problems
     )
   end)
-end)
-
-describe("the jobs of a crontab", function()
-  local function job(text, dialect)
-    local found, problems = definitions.read(text, dialect or "user", true)
-    assert.same({}, problems)
-    return found[#found].job
-  end
-
-  it("run in the file's shell, zone and home, and catch nothing up", function()
-    local env = { SHELL = "/bin/bash", CRON_TZ = "Asia/Tokyo", HOME = "/srv" }
-    assert.same({
-      name = "n",
-      cron = "1 2 * * *",
-      tz = "Asia/Tokyo",
-      catch_up = "none",
-      command = {
-        "/bin/bash",
-        "-c",
-        "cat",
-        stdin = "x\n",
-        env = env,
-        cwd = "/srv",
-        leave_running = true,
-      },
-    }, job "SHELL=/bin/bash\nCRON_TZ=Asia/Tokyo\nHOME=/srv\n# name: n\n1 2 * * * cat%x")
-    assert.is_nil(job("CRON_TZ=Asia/Tokyo\nCRON_TZ=\n@daily x").tz)
-  end)
-
-  it("start at home under sh, but inherit the folder as supercronic", function()
-    local command = { "/bin/sh", "-c", "x", env = {}, cwd = os.getenv "HOME", leave_running = true }
-    assert.same(command, job("@daily x").command)
-    assert.is_nil(job("HOME=/srv\n@daily x", "supercronic").command.cwd)
-  end)
-
-  it("run as another user, or are refused", function()
-    local other = account.uid() == 0 and "nobody" or "root"
-    local text = "@daily " .. other .. " x\nbad"
-    local command = definitions.read(text, "system", true)[1].job.command
-    assert.equal(other, command.user)
-    local home = account.find(other).home
-    assert.same({ HOME = home, LOGNAME = other, USER = other, EVHOST_STATE = false }, command.env)
-    local found, problems = definitions.read(text, "system", false)
-    assert.same({}, found)
-    assert.same(
-      { line = 1, message = "only root can run a command as '" .. other .. "'" },
-      problems[2]
-    )
-  end)
-
-  local sample = io.open "../shared/data/sample.crontab"
-  if sample then
-    local text = sample:read "a"
-    sample:close()
-    it("cover the forms that real crontabs use", function()
-      local found, problems = definitions.read(text, "user", false)
-      assert.same({ 7, 0 }, { #found, #problems })
-      assert.equal("hello  there", found[1].job.command.env.GREETING)
-      assert.matches("date +%F)", found[2].job.command[3], 1, true)
-      assert.equal("first line\nsecond line\n", found[3].job.command.stdin)
-      assert.equal("@reboot", found[6].job.cron)
-      assert.same(
-        { "Asia/Tokyo", "changed" },
-        { found[7].job.tz, found[7].job.command.env.GREETING }
-      )
-    end)
-  end
 end)

@@ -23,7 +23,8 @@ local arguments = {}
 local MOST_WORKERS = 1024
 
 local HOST_OPTIONS = "-e --workers --watch"
-local SHARED_OPTIONS = "--crontab --dialect --state --name --host --grace --log --help"
+local CRONTAB_OPTIONS = "--dialect --overlap --catch-up"
+local SHARED_OPTIONS = CRONTAB_OPTIONS .. " --crontab --state --name --host --grace --log --help"
 
 ---@type table<string, { options: string, job?: "required"|"optional", executes?: boolean }>
 local COMMANDS = {
@@ -67,16 +68,26 @@ local function read_log(value)
   return pcall(require("evhost.log").set_format, value) and value or nil, "must be text or json"
 end
 
----@param value string
----@return string? dialect
----@return string? problem
-local function read_dialect(value)
-  local dialects = require("evhost.crontab").DIALECTS
-  if dialects[value] then
-    return value
+---@param module string has the choices, and is loaded only when the option is used
+---@param field? string
+---@return fun(value: string): string?, string?
+local function one_of(module, field)
+  return function(value)
+    local choices = field and require(module)[field] or require(module)
+    if choices[value] then
+      return value
+    end
+    local hint = require("evhost.options").suggest(value, choices)
+    return nil, ("cannot be '%s' (%s)"):format(value, hint)
   end
-  return nil,
-    ("cannot be '%s' (%s)"):format(value, require("evhost.options").suggest(value, dialects))
+end
+
+---@param path string
+---@return string first which names the service
+local function read_crontab(path)
+  settings.crontabs = settings.crontabs or {}
+  table.insert(settings.crontabs, path)
+  return settings.crontabs[1]
 end
 
 ---@param value string
@@ -96,8 +107,10 @@ end
 ---@type table<string, evhost.cli.Option>
 local OPTIONS = {
   ["-e"] = { setting = "code" },
-  ["--crontab"] = { setting = "crontab" },
-  ["--dialect"] = { setting = "dialect", read = read_dialect },
+  ["--crontab"] = { setting = "crontab", read = read_crontab },
+  ["--dialect"] = { setting = "dialect", read = one_of("evhost.crontab.dialects") },
+  ["--overlap"] = { setting = "overlap", read = one_of("evhost.crontab.choices", "overlap") },
+  ["--catch-up"] = { setting = "catch_up", read = one_of("evhost.crontab.choices", "catch_up") },
   ["--grace"] = { setting = "grace", read = read_grace },
   ["--host"] = { setting = "host", read = read_host },
   ["--log"] = { setting = "log", read = read_log },
@@ -185,7 +198,7 @@ local function read_option(reader, word)
   local into, key = option.setting and settings or reader, option.setting or option.field or ""
   if not result then
     refuse(reader, "%s %s", name, problem)
-  elseif into[key] and (key == "crontab" or key == "code") then
+  elseif into[key] and key == "code" then
     refuse(reader, "%s can be given only once", name)
   end
   into[key] = result
@@ -257,21 +270,40 @@ local function read_operands(reader)
   end
 end
 
+---@param pattern string
+---@return boolean
+local function any_crontab(pattern)
+  for _, path in ipairs(settings.crontabs or {}) do
+    if path:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+---Reloading takes a supervisor, and files that can be read again.
+---@return boolean
+local function reloads_like_supercronic()
+  return settings.dialect == "supercronic"
+    and not settings.command
+    and not (any_crontab "^%-$" or any_crontab "^/dev/" or any_crontab "^/proc/")
+end
+
 ---@param reader evhost.cli.Reader
 local function check_options(reader)
   local allowed = options_of(reader.command)
   for _, name in ipairs(reader.used) do
     if not allowed[name] then
       refuse(reader, "%s is not an option of %s", name, reader.command or "a script that is run")
+    elseif not settings.crontab and CRONTAB_OPTIONS:find(name, 1, true) then
+      refuse(reader, "%s needs --crontab FILE", name)
     end
   end
-  if settings.dialect and not settings.crontab then
-    refuse(reader, "--dialect needs --crontab FILE")
-  elseif reader.json and reader.prometheus then
+  if reader.json and reader.prometheus then
     refuse(reader, "choose one of --json and --prometheus")
   elseif settings.watch and not settings.script then
     refuse(reader, "--watch needs a file to watch")
-  elseif settings.workers and (settings.crontab or reader.script) == "-" then
+  elseif settings.workers and (reader.script == "-" or any_crontab "^%-$") then
     refuse(reader, "workers cannot share a script on standard input; put it in a file")
   end
 end
@@ -329,7 +361,7 @@ function arguments.read(words)
   end
   local path = settings.crontab or reader.script
   settings.script, settings.command = path ~= "-" and path or nil, reader.command
-  settings.workers = settings.workers or settings.watch and 1 or nil
+  settings.workers = settings.workers or (settings.watch or reloads_like_supercronic()) and 1 or nil
   check_operands(reader)
   check_options(reader)
   return reader

@@ -13,8 +13,10 @@ local function list_unnamed_entries()
   local rows = {}
   for _, entry in ipairs(source.entries) do
     local job = entry.job
-    rows[#rows + 1] = not entry.is_named
-        and { tostring(entry.line), job.name, job.cron, job.command[3] }
+    local is_only_file = entry.path == internal.settings.crontab
+      and not internal.settings.crontabs[2]
+    local line = is_only_file and tostring(entry.line) or entry.path .. ":" .. entry.line
+    rows[#rows + 1] = not entry.is_named and { line, job.name, job.cron or "never", job.command[3] }
       or nil
   end
   if rows[1] then
@@ -37,7 +39,8 @@ local function report(problem)
     count = count + 1
   end
   list_unnamed_entries()
-  local name = output.safe(internal.settings.script or internal.settings.crontab or "the script")
+  local paths = internal.settings.crontabs or { internal.settings.script or "the script" }
+  local name = output.safe(table.concat(paths, ", "))
   output.line(("%s: ok, %s"):format(name, output.plural(count, "job")))
   output.finish()
 end

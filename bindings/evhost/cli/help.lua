@@ -2,7 +2,7 @@
 local help = {}
 
 local CRONTAB = [[
-  --crontab FILE     in place of SCRIPT; --dialect user|system|supercronic
+  --crontab PATH     in place of SCRIPT, with --dialect and the like
 ]]
 
 local STATE = CRONTAB
@@ -23,7 +23,7 @@ help.evhost = [[
 Usage: evhost [OPTIONS] SCRIPT [ARG...]   run the script, then the loop
        evhost [OPTIONS] -e CODE           the same for a line of Lua
        evhost [OPTIONS] - [ARG...]        the same for standard input
-       evhost [OPTIONS] --crontab FILE    run a crontab's entries as jobs
+       evhost [OPTIONS] --crontab PATH    run a crontab's entries as jobs
        evhost COMMAND [OPTIONS] ...
 
 Commands, each with its own --help:
@@ -42,12 +42,17 @@ Options, which go before SCRIPT:
   --name NAME        the namespace of the jobs (default: the script's path)
   --host NAME        this host's name in records and in a job's `hosts`
                      (default: the machine's)
-  --dialect DIALECT  of the crontab: user (default), system or supercronic
   --workers N        a supervisor and N workers; SIGHUP reloads the script
-  --watch            reload when the script changes
+  --watch            reload when the script or a crontab changes
   --grace DURATION   how long running jobs get at shutdown (default 20s)
   --log text|json    the format of the log on standard error
   --version, --help
+
+Options for crontabs:
+  --crontab PATH     a file, a folder or -; it may be repeated
+  --dialect DIALECT  user (default), system, busybox or supercronic
+  --overlap RULE     wait (default), skip, queue, allow or replace
+  --catch-up RULE    none (default), last or all
 
 Examples:
   evhost jobs.lua

@@ -46,17 +46,35 @@ local function print_time(request, time, text, job)
   output.line(job and text .. "  " .. output.safe(job) .. fraction or text)
 end
 
+---@param text string as for a job's `cron`
+---@param zone evhost.Zone
+---@return fun(after: number): number?
+local function read_expression(text, zone)
+  local every = text:lower():match "^%s*@every%s+(.*)"
+  if not every then
+    local cron = expect("", schedule.cron(text))
+    return function(after)
+      return cron:next(after, zone)
+    end
+  end
+  local period = expect("@every ", internal.duration(every))
+  expect("@every ", period >= 2 * NUDGE, "needs a period of at least 1ms")
+  return function(after)
+    return ((after + NUDGE) // period + 1) * period
+  end
+end
+
 ---@param request evhost.cli.Request
 ---@param zone evhost.Zone
 ---@param time number?
 local function of_expression(request, zone, time)
-  local cron = expect("", schedule.cron(request.script --[[@as string]]))
+  local next_after = read_expression(request.script --[[@as string]], zone)
   if request.job then
     exit.usage(("unexpected argument '%s'"):format(request.job), "next")
   end
   for _ = 1, request.count or DEFAULT_COUNT do
-    time = cron:next(time, zone)
-    if not time then
+    time = next_after(time --[[@as number]])
+    if not time or time > show.END_OF_TIME then
       break
     end
     print_time(request, time, zone:format(time))
@@ -111,11 +129,8 @@ local function of_jobs(request, from)
     end
   end
   table.sort(timeless)
-  return timeless[1]
-      and "not listed, as they run at @reboot or their time has passed: " .. table.concat(
-        timeless,
-        ", "
-      )
+  local note = "not listed, as they have no schedule, run at @reboot or their time has passed: "
+  return timeless[1] and note .. table.concat(timeless, ", ")
     or not queue[1] and "no job is declared"
     or nil
 end

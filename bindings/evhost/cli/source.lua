@@ -33,7 +33,9 @@ source.entries = {}
 
 local function declare_crontab()
   local declare = require("evhost.crontab").declare
-  local declared, entries = pcall(declare, settings.crontab, { dialect = settings.dialect }, 0)
+  local given =
+    { dialect = settings.dialect, overlap = settings.overlap, catch_up = settings.catch_up }
+  local declared, entries = pcall(declare, settings.crontabs, given, 0)
   source.entries = declared and entries or exit.failure(tostring(entries))
 end
 

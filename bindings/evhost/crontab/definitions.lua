@@ -1,9 +1,15 @@
 -- Turns a crontab into what `ev.job` takes, with the users and folders of this machine.
 local account = require "evhost.account"
+local dialects = require "evhost.crontab.dialects"
+local mail = require "evhost.crontab.mail"
 local memo = require "evhost.crontab.memo"
 local parser = require "evhost.crontab.parser"
+local programs = require "evhost.crontab.programs"
+local variables = require "evhost.crontab.variables"
 
 local definitions = {}
+
+local CRON_PATH = "/usr/bin:/bin"
 
 ---@param path string
 ---@return boolean
@@ -14,7 +20,7 @@ local function exists(path)
 end
 
 ---@param name string
----@return { uid: integer, home: string }|false
+---@return evhost.Account|false
 local function find_account(name)
   return not (name:find("/", 1, true) or name:find("=", 1, true)) and account.find(name) or false
 end
@@ -23,13 +29,7 @@ end
 ---@param search_path? string
 ---@return boolean
 local function is_program(word, search_path)
-  for folder in (search_path or os.getenv "PATH" or "/usr/bin:/bin"):gmatch "[^:]+" do
-    local file <close> = io.open(folder .. "/" .. word)
-    if file then
-      return true
-    end
-  end
-  return false
+  return programs.find(word, search_path) ~= nil
 end
 
 ---Cron runs the jobs of a user who has no home, such as `nobody`, all the same.
@@ -39,66 +39,129 @@ local function usable(home)
   return home and home ~= "" and exists(home) and home or "/"
 end
 
----@param entry evhost.CrontabEntry
----@param cwd? string where commands start unless the crontab says
----@return table
-local function command_of(entry, cwd)
-  local command = { entry.env.SHELL or "/bin/sh", "-c", entry.command, stdin = entry.stdin }
-  command.env, command.leave_running = entry.env, true -- as cron does for `@reboot daemon &`
-  command.cwd = cwd and entry.env.HOME ~= "" and entry.env.HOME or cwd
-  return command
+---@class (private) evhost.CrontabOwner
+---@field name string
+---@field home string
+---@field folder string where its commands start
+---@field is_other? boolean than the user that we are
+
+---A container may run under a number that is no account.
+---@return evhost.CrontabOwner
+local function ourselves()
+  local own, home = account.find(), os.getenv "HOME"
+  home = home ~= "" and home or own and own.home or "/"
+  local name = own and own.name or os.getenv "LOGNAME" or tostring(account.uid())
+  return { name = name, home = home, folder = usable(home) }
+end
+
+---@param owner evhost.CrontabOwner
+---@param set table<string, string> in the crontab
+---@return table<string, string>
+local function environment(owner, set)
+  local env = { HOME = owner.home, USER = owner.name, SHELL = "/bin/sh" }
+  env.PATH = owner.is_other and CRON_PATH or nil -- `user` inherits nothing
+  for name, value in pairs(set) do
+    env[name] = value
+  end
+  env.LOGNAME = owner.name
+  return env
 end
 
 ---@param entry evhost.CrontabEntry
----@param home string
+---@param rules evhost.CrontabRules
+---@param owner evhost.CrontabOwner
+---@param env table<string, string>
 ---@return table
-local function command_as_other_user(entry, home)
-  local command = command_of(entry, usable(home))
-  command.user = entry.user
-  -- Where the host's state is can include a password.
-  command.env = { HOME = home, LOGNAME = entry.user, USER = entry.user, EVHOST_STATE = false }
-  for name, value in pairs(entry.env) do
-    command.env[name] = value
+local function job_of(entry, rules, owner, env)
+  local command = { env.SHELL, "-c", entry.command, stdin = entry.stdin, env = env }
+  command.leave_running = true -- as cron does for `@reboot daemon &`
+  command.user = owner.is_other and owner.name or nil
+  if rules.starts_at_home then
+    command.cwd = entry.env.HOME ~= "" and entry.env.HOME or owner.folder
   end
-  return command
+  return {
+    name = entry.name,
+    cron = entry.cron,
+    command = command,
+    tz = env.CRON_TZ ~= "" and env.CRON_TZ or nil,
+    overlap = entry.overlap,
+    catch_up = entry.catch_up,
+    jitter = rules.is_vixie and entry.cron ~= "@reboot" and variables.delay(env.RANDOM_DELAY)
+      or nil,
+  }
+end
+
+---@param job table
+---@param entry evhost.CrontabEntry
+---@param given evhost.CrontabOptions
+local function add_mail(job, entry, given)
+  job.command.stderr = "stdout" -- one pipe keeps the lines in order
+  job.on_failure = mail.hook(job.command, given.on_failure)
+  if not entry.mails_only_failures then
+    job.on_success = mail.hook(job.command, given.on_success)
+  end
+end
+
+---@param accounts table<string, evhost.Account|false>
+---@return table<string|false, evhost.CrontabOwner> by the user column
+local function owners_of(accounts)
+  return memo(function(name)
+    local user = name and accounts[name]
+    if not user or user.uid == account.uid() then
+      return ourselves()
+    end
+    return { name = name, home = user.home, folder = usable(user.home), is_other = true }
+  end)
 end
 
 ---@class evhost.CrontabDefinition
+---@field path string
 ---@field line integer
 ---@field is_named? boolean by a comment
 ---@field job table
 
 ---@param text string
----@param dialect evhost.CrontabDialect
+---@param file evhost.CrontabFile
+---@param given evhost.CrontabOptions
 ---@param any_user boolean whether commands may be those of other users
 ---@return evhost.CrontabDefinition[] definitions
 ---@return evhost.CrontabRemark[] problems
 ---@return evhost.CrontabRemark[] warnings
-function definitions.read(text, dialect, any_user)
+function definitions.read(text, file, given, any_user)
   ---@type table<string, any>
   local accounts = memo(find_account) -- finding one may ask a directory server
-  local crontab = parser.parse(text, dialect, {
+  local crontab = parser.parse(text, file.dialect, {
     is_program = is_program,
     is_user = function(word)
       return accounts[word] ~= false
     end,
-  })
-  local home = usable(os.getenv "HOME" or (account.find() or {}).home)
+  }, file.user)
+  local rules, owners = dialects[file.dialect], owners_of(accounts)
+  local environments = memo(function(owner)
+    return memo(function(set)
+      return environment(owner, set)
+    end)
+  end)
 
-  local found = {}
+  local found, first_mailed = {}, nil
   for _, entry in ipairs(crontab.entries) do
-    local job = { name = entry.name, cron = entry.cron, catch_up = "none" }
-    job.tz = entry.env.CRON_TZ ~= "" and entry.env.CRON_TZ or nil
-    local user = entry.user and accounts[entry.user]
-    if not user or user.uid == account.uid() then
-      job.command = command_of(entry, dialect ~= "supercronic" and home or nil)
-    elseif any_user then
-      job.command = command_as_other_user(entry, user.home)
-    else
+    local owner = owners[entry.user or false]
+    if owner.is_other and not any_user then
       local message = ("only root can run a command as '%s'"):format(entry.user)
       table.insert(crontab.problems, { line = entry.line, message = message })
+    else
+      local job = job_of(entry, rules, owner, environments[owner][entry.env])
+      if rules.sends_mail and (entry.env.MAILTO or "") ~= "" then
+        first_mailed = first_mailed or entry
+        add_mail(job, entry, given)
+      end
+      found[#found + 1] =
+        { path = file.path, line = entry.line, is_named = entry.is_named, job = job }
     end
-    found[#found + 1] = job.command and { line = entry.line, is_named = entry.is_named, job = job }
+  end
+  if first_mailed and not mail.find_sendmail(first_mailed.env) then
+    local message = "MAILTO can send no mail: " .. mail.NO_SENDMAIL
+    table.insert(crontab.warnings, { line = first_mailed.line, message = message })
   end
   return found, crontab.problems, crontab.warnings
 end

@@ -89,7 +89,7 @@ end
 ---@param entry evhost.CrontabEntry
 ---@return string
 local function timing(entry)
-  return entry.cron:lower() .. "\n" .. (entry.env.CRON_TZ or "")
+  return entry.times:lower() .. "\n" .. (entry.env.CRON_TZ or "")
 end
 
 ---@param env table<string, string>
@@ -147,6 +147,18 @@ function names.assign(entries)
       uses[entry.name] = 1
     end
   end
+end
+
+---A name for an entry whose own is taken by one in another file.
+---@param name string
+---@param path string
+---@param taken table<string, any>
+---@return string
+function names.in_file(name, path, taken)
+  repeat
+    name = name .. "-" .. digest(path:match "[^/]*$")
+  until not taken[name]
+  return name
 end
 
 return names

@@ -1,12 +1,15 @@
 -- Reads the text of a crontab. What it must know of the machine, it asks `system`.
+local choices = require "evhost.crontab.choices"
+local dialects = require "evhost.crontab.dialects"
 local memo = require "evhost.crontab.memo"
 local names = require "evhost.crontab.names"
 local percent = require "evhost.crontab.percent"
+local quote = require "evhost.crontab.quote"
 local schedule = require "evhost.schedule"
+local times = require "evhost.crontab.times"
+local variables = require "evhost.crontab.variables"
 
 local parser = {}
-
----@alias evhost.CrontabDialect "user"|"system"|"supercronic"
 
 ---@class evhost.CrontabSystem
 ---@field is_user fun(word: string): boolean
@@ -16,11 +19,15 @@ local parser = {}
 ---@field line integer
 ---@field name string
 ---@field is_named? boolean by a comment
----@field cron string in the order of `ev.job`, whatever the dialect
+---@field times string as they were typed
+---@field cron? string as `ev.job` takes it, whatever the dialect; nil for a date that never comes
+---@field overlap? string
+---@field catch_up? string
+---@field mails_only_failures? boolean
 ---@field user? string
 ---@field command string
 ---@field stdin? string
----@field env table<string, string> the variables set above it; entries may share one table
+---@field env table<string, string> the variables that apply to it; entries may share one table
 
 ---@class evhost.CrontabRemark
 ---@field line integer
@@ -31,20 +38,21 @@ local parser = {}
 ---@field problems evhost.CrontabRemark[]
 ---@field warnings evhost.CrontabRemark[]
 
----@class (private) evhost.CrontabReader: evhost.Crontab
+---@class evhost.CrontabReader: evhost.Crontab
 ---@field dialect evhost.CrontabDialect
+---@field rules evhost.CrontabRules
 ---@field system evhost.CrontabSystem
+---@field user? string whose crontab it is
 ---@field line integer
 ---@field env table<string, string>
 ---@field env_in_use? boolean an entry holds `env`, so a change needs a copy
 ---@field copies integer of variables, so far
 ---@field is_field table<string, boolean> by word
----@field schedules table<string, { expression: string?, problem: string? }> by their text
----@field name? string for the next entry
+---@field schedules table<string, evhost.CrontabTimes> by their text
+---@field coming table what comments have said of the next entry
 ---@field named table<string, integer> the line that took each given name
 
-local FIELDS = 5
-local SPACE, HASH, BOM_START = (" #\u{FEFF}"):byte(1, 3)
+local SPACE, HASH, DASH, BACKSLASH, BOM_START = (" #-\\\u{FEFF}"):byte(1, 5)
 
 -- Entries between which a variable is set each need a copy of all the variables.
 local MOST_COPIES = 1000000
@@ -67,14 +75,10 @@ local function split_word(text)
   return word, text:sub(rest)
 end
 
----Quotes the start of the user's text, with nothing in it that a terminal would obey.
----@param text string
----@return string
-local function quote(text)
-  local shown = text:sub(1, 60):gsub("[^ -~]", function(byte)
-    return ("\\x%02x"):format(byte:byte())
-  end)
-  return ("'%s%s'"):format(shown, #text > 60 and "..." or "")
+---@param reader evhost.CrontabReader
+---@param message? string
+local function warn(reader, message)
+  reader.warnings[#reader.warnings + 1] = message and { line = reader.line, message = message }
 end
 
 ---@param word string
@@ -86,9 +90,13 @@ end
 ---The words of the schedule, with any that follow and are plainly no command.
 ---@param reader evhost.CrontabReader
 ---@param text string
----@return string times
+---@return string fields
 ---@return string rest
 local function split_schedule(reader, text)
+  -- cronie keeps the runs of such a line out of syslog.
+  if text:byte() == DASH and reader.rules.is_vixie then
+    text = text:sub(2)
+  end
   if text:find "^@" then
     return split_word(text)
   end
@@ -103,34 +111,6 @@ local function split_schedule(reader, text)
   return text:sub(1, at - 1), text:sub(at)
 end
 
----@param times string
----@param dialect evhost.CrontabDialect
----@return string? expression
----@return string? problem
-local function read_schedule(times, dialect)
-  local fields = {}
-  for field in times:gmatch "%S+" do
-    fields[#fields + 1] = field
-  end
-  if (fields[1] or ""):lower() == "@reboot" then
-    return "@reboot"
-  elseif #fields < FIELDS and not times:find "^@" then
-    return nil, "expected five time fields and a command, or NAME=value"
-  elseif #fields > FIELDS then
-    local year = table.remove(fields)
-    if dialect ~= "supercronic" then
-      local problem = "%s looks like a further time field; seconds and years need dialect %s"
-      return nil, problem:format(quote(year), "'supercronic'")
-    elseif year ~= "*" and year ~= "?" then
-      local problem = "bad year field %s: only * is supported (seconds need seven fields)"
-      return nil, problem:format(quote(year))
-    end
-  end
-  local expression = table.concat(fields, " ")
-  local _, problem = schedule.cron(expression)
-  return not problem and expression or nil, problem
-end
-
 ---Takes the user column off `text` where the dialect has one, and spots it where it has none.
 ---@param reader evhost.CrontabReader
 ---@param entry table
@@ -141,8 +121,10 @@ local function read_user(reader, entry, text)
   local word, rest = split_word(text)
   local system = reader.system
   local command_follows = rest:find "^[^-<>|&;#]"
-  if reader.dialect == "system" then
-    if not (command_follows and system.is_user(word)) then
+  if reader.rules.has_user_column then
+    -- In `mail -s Subject`, the user is missing.
+    local flag_follows = rest:find "^%-[nqs]+%s" and not system.is_program(word, reader.env.PATH)
+    if not ((command_follows or flag_follows) and system.is_user(word)) then
       local problem = "expected an existing user and then a command, got %s"
       return nil, problem:format(quote(text))
     end
@@ -153,9 +135,63 @@ local function read_user(reader, entry, text)
     and system.is_user(word)
     and not system.is_program(word, reader.env.PATH)
   then
-    return nil, quote(word) .. " is a user, not a command; a user column needs dialect 'system'"
+    if word == "root" then
+      return nil, "'root' is a user, not a command; a user column needs dialect 'system'"
+    end
+    warn(reader, quote(word) .. " is taken for a command; a user column needs dialect 'system'")
   end
   return text
+end
+
+---The flags of cronie and OpenBSD. `-q` keeps a run out of syslog, which we don't write to.
+---@param entry table
+---@param text string
+---@return string command
+local function read_flags(entry, text)
+  local at = 1
+  while text:byte(at) == DASH do
+    local flags, after = text:match("^%-([nqs]+)%s+()", at)
+    if not flags then
+      break
+    end
+    entry.mails_only_failures = entry.mails_only_failures or flags:find "n" and true
+    entry.overlap, at = entry.overlap or flags:find "s" and "skip", after
+  end
+  return text:sub(at)
+end
+
+---@param reader evhost.CrontabReader
+---@param entry table
+---@param text string
+---@return string? problem
+local function read_vixie_command(reader, entry, text)
+  entry.command, entry.stdin = percent.split(read_flags(entry, text))
+  if entry.stdin and percent.cuts_short(entry.command) then
+    return "an unescaped % ends the command at "
+      .. quote(entry.command:sub(-20))
+      .. "; write \\% for a percent sign, or use dialect 'busybox' or 'supercronic'"
+  elseif entry.command:find("\\\\", 1, true) then
+    warn(reader, "\\\\ reaches the shell as it is, as in cronie; Debian's cron would drop one")
+  end
+  return nil
+end
+
+---BusyBox knows no quotes: any `#` begins a comment.
+---@param reader evhost.CrontabReader
+---@param entry table
+---@return string? problem
+local function drop_comment(reader, entry)
+  local command = entry.command:match "^([^#]*)#"
+  if not command then
+    return nil
+  end
+  local message = "in BusyBox a # ends the command, here at " .. quote(command:sub(-20))
+  if percent.cuts_short(command) then
+    return message
+  end
+  warn(reader, command:find "%S$" and message)
+  entry.command = trim(command)
+  return nil
 end
 
 ---@param reader evhost.CrontabReader
@@ -164,22 +200,18 @@ end
 ---@return string? problem
 local function read_command(reader, entry, text)
   local command, problem = read_user(reader, entry, text)
-  if not command then
-    return problem
-  end
-  if reader.dialect ~= "supercronic" then
-    command, entry.stdin = percent.split(command)
-    if entry.stdin and percent.cuts_short(command) then
-      return "an unescaped % ends the command at "
-        .. quote(command:sub(-20))
-        .. "; write \\% for a percent sign, or use dialect 'supercronic'"
-    end
-  end
   entry.command = command
-  if not command:find "%S" then
+  if command and reader.rules.is_vixie then
+    problem = read_vixie_command(reader, entry, command)
+  elseif command and reader.rules.has_trailing_comments and not entry.times:find "^@" then
+    problem = drop_comment(reader, entry)
+  end
+  if problem then
+    return problem
+  elseif not entry.command:find "%S" then
     return "the schedule has no command after it"
-  elseif command:find "^%-" then
-    return "expected a command, got the option " .. quote((split_word(command)))
+  elseif entry.command:byte() == DASH then
+    return "expected a command, got the option " .. quote((split_word(entry.command)))
   end
   return nil
 end
@@ -188,11 +220,20 @@ end
 ---@param text string
 ---@return string? problem
 local function read_entry(reader, text)
-  local times, rest = split_schedule(reader, text)
-  local known = reader.schedules[times]
-  local entry =
-    { line = reader.line, name = reader.name, env = reader.env, cron = known.expression }
-  reader.name, reader.env_in_use = nil, true
+  local fields, rest = split_schedule(reader, text)
+  local known, coming = reader.schedules[fields], reader.coming
+  local entry = {
+    line = reader.line,
+    name = coming.name,
+    times = known.typed,
+    cron = known.cron,
+    user = reader.user,
+    env = reader.env,
+  }
+  if next(coming) then
+    entry.overlap, entry.catch_up, reader.coming = coming.overlap, coming.catch_up, {}
+  end
+  reader.env_in_use = true
   local problem = known.problem or read_command(reader, entry, rest)
   if problem then
     return problem
@@ -205,75 +246,24 @@ local function read_entry(reader, text)
   return nil
 end
 
----@param reader evhost.CrontabReader
----@param message string
-local function warn(reader, message)
-  table.insert(reader.warnings, { line = reader.line, message = message })
-end
-
----@param text string
----@return string? text nil if it opens a quote and does not end by closing it
-local function unquote(text)
-  if text:find "^['\"]" then
-    return (select(2, text:match "^(.)(.*)%1$"))
-  end
-  return text
-end
-
----@param name string
----@param value string
----@return string? problem
-local function check_variable(name, value)
-  if name == "CRON_TZ" and value ~= "" then
-    return (select(2, schedule.zone(value)))
-  elseif name == "TZ" and value:find "%s" then
-    return "a zone cannot share a line with a schedule; set CRON_TZ on a line of its own"
-  elseif name == "SHELL" and value == "" then
-    return "SHELL is empty"
-  end
-  return nil
-end
-
----@param reader evhost.CrontabReader
----@param quoted_name string
----@param quoted_value string
----@return string? problem
-local function read_variable(reader, quoted_name, quoted_value)
-  local name, value = unquote(quoted_name), unquote(quoted_value)
-  if not name or name == "" or name:find "[^!-~]" then
-    return "bad variable name " .. quote(quoted_name)
-  elseif not value then
-    return ("the value of %s opens a quote, so it must end with that quote"):format(quote(name))
-  end
-  local problem = check_variable(name, value)
-  if problem then
-    return problem
-  end
-
-  if name == "MAILTO" and not reader.env.MAILTO then
-    warn(reader, "MAILTO sends no mail; output goes to the log and to each job's history")
-  elseif reader.dialect == "supercronic" and reader.env_in_use then
-    warn(reader, quote(name) .. " applies to later lines only; move it up to apply it to all")
-  end
-  if reader.env_in_use then
-    local copy = {}
-    for key, earlier in pairs(reader.env) do
-      copy[key], reader.copies = earlier, reader.copies + 1
-    end
-    reader.env, reader.env_in_use = copy, false
-  end
-  reader.env[name] = value
-  return nil
-end
-
+---A comment is never a bad line, as it may be prose that only looks like a setting.
 ---@param reader evhost.CrontabReader
 ---@param comment string
 local function read_comment(reader, comment)
-  local name = comment:match "^[Nn][Aa][Mm][Ee]%s*:%s*(.+)"
-  if name then
-    reader.name = name
-  elseif reader.name and read_schedule(split_schedule(reader, comment), "supercronic") then
-    reader.name = nil -- its entry is commented out, and the next one must not inherit its history
+  local label, value = comment:match "^([%a_-]+)%s*:%s*(.+)"
+  local key = label and label:lower():gsub("^catch%-?up$", "catch_up")
+  if key == "name" then
+    reader.coming.name = value
+  elseif choices[key] and choices[key][value:lower()] then
+    reader.coming[key] = value:lower()
+  elseif choices[key] then
+    local hint = require("evhost.options").suggest(value, choices[key])
+    warn(
+      reader,
+      ("this comment is ignored: %s cannot be %s (%s)"):format(label, quote(value), hint)
+    )
+  elseif next(reader.coming) and not reader.schedules[split_schedule(reader, comment)].problem then
+    reader.coming = {} -- its entry is commented out, and the next one must not inherit its history
   end
 end
 
@@ -288,59 +278,87 @@ local function read_line(reader, text)
   if text:find("\0", 1, true) then
     return "the line holds a zero byte"
   elseif name then
-    return read_variable(reader, name, value)
+    local problem, warning = variables.read(reader, name, value)
+    warn(reader, warning)
+    return problem
   elseif text:find "^export%s" then
     return "write NAME=value without 'export'"
   end
   return read_entry(reader, text)
 end
 
+---@param text string
+---@param at integer
+---@param joins_lines? boolean
+---@return string line
+---@return integer count of the file's lines that it is made of
+---@return integer next
+local function take_line(text, at, joins_lines)
+  local stop, count = text:find("\n", at, true) or #text + 1, 1
+  while joins_lines and stop <= #text and text:byte(stop - 1) == BACKSLASH do
+    stop, count = text:find("\n", stop + 1, true) or #text + 1, count + 1
+  end
+  local line = text:sub(at, stop - 1)
+  -- Files joined by `cat` can have a byte-order mark on any line.
+  line = line:byte() == BOM_START and line:gsub("^\u{FEFF}", "") or line
+  return trim(count > 1 and line:gsub("\\\n", "") or line), count, stop + 1
+end
+
+---@param reader evhost.CrontabReader
+---@param text string
+local function read_lines(reader, text)
+  local at = 1
+  while at <= #text do
+    local line, count, after = take_line(text, at, reader.rules.joins_lines)
+    local problem = line ~= "" and read_line(reader, line)
+    if reader.copies > MOST_COPIES then
+      problem, after = "too many variables are set between entries; set them at the top", #text + 1
+    end
+    if problem then
+      table.insert(reader.problems, { line = reader.line, message = problem })
+    end
+    reader.line, at = reader.line + count, after
+  end
+end
+
 ---Never raises: every line that cannot be used has one problem, and no entry.
 ---@param text string
 ---@param dialect evhost.CrontabDialect
 ---@param system evhost.CrontabSystem
+---@param user? string whose crontab it is, if not our own
 ---@return evhost.Crontab
-function parser.parse(text, dialect, system)
+function parser.parse(text, dialect, system, user)
   local entries, problems, warnings = {}, {}, {}
-  ---@type evhost.CrontabReader
-  local reader = {
-    entries = entries,
-    problems = problems,
-    warnings = warnings,
-    dialect = dialect,
-    system = system,
-    line = 0,
-    env = {},
-    named = {},
-    copies = 0,
-    is_field = memo(looks_like_field),
-    schedules = memo(function(times)
-      local expression, problem = read_schedule(times, dialect)
-      return { expression = expression, problem = problem }
-    end),
-  }
   if text:find "^\xFF\xFE" or text:find "^\xFE\xFF" or text:find "^.\0.\0" then
     problems[1], text = { line = 1, message = "the file is UTF-16; save it as UTF-8" }, ""
   end
   if text:find("\r", 1, true) then
     text = text:gsub("\r\r?\n", "\n"):gsub("\r", "\n")
   end
-  local at = 1
-  while at <= #text do
-    local stop = text:find("\n", at, true) or #text + 1
-    local line = text:sub(at, stop - 1)
-    reader.line, at = reader.line + 1, stop + 1
-    -- Files joined by `cat` can have a byte-order mark on any line.
-    line = trim(line:byte() == BOM_START and line:gsub("^\u{FEFF}", "") or line)
-    local problem = line ~= "" and read_line(reader, line)
-    if reader.copies > MOST_COPIES then
-      problem, at = "too many variables are set between entries; set them at the top", #text + 1
-    end
-    if problem then
-      problems[#problems + 1] = { line = reader.line, message = problem }
+  read_lines({
+    entries = entries,
+    problems = problems,
+    warnings = warnings,
+    dialect = dialect,
+    rules = dialects[dialect],
+    system = system,
+    user = user,
+    line = 1,
+    env = {},
+    coming = {},
+    named = {},
+    copies = 0,
+    is_field = memo(looks_like_field),
+    schedules = memo(function(fields)
+      return times.read(fields, dialect, "")
+    end),
+  }, text)
+  names.assign(entries)
+  for _, entry in ipairs(entries) do
+    if entry.times:find("~", 1, true) then
+      entry.cron = times.read(entry.times, dialect, entry.name).cron
     end
   end
-  names.assign(entries)
   return { entries = entries, problems = problems, warnings = warnings }
 end
 

@@ -5,6 +5,7 @@ local internal = require "evhost.internal"
 local log = require "evhost.log"
 local shared = require "evhost.service.shared"
 local systemd = require "evhost.service.systemd"
+local watch = require "evhost.service.watch"
 local wire = require "evhost.process.wire"
 
 local settings = internal.settings
@@ -54,6 +55,12 @@ end
 ---@param slot evhost.service.Slot
 function messages.release(slot, _, key)
   shared.release(slot, key)
+end
+
+---@param slot evhost.service.Slot
+function messages.watch(slot, process, path)
+  local problem = watch.add(slot, path)
+  tell(process, nil, problem and "failed" or "ok", problem or "")
 end
 
 function messages.scratch(_, process)
@@ -110,6 +117,7 @@ function Slot:run_process()
     argv = table.move(settings.words, 0, #settings.words, 1, {}),
     env = {
       ("EVHOST_WORKER=%d %d %s %s"):format(self.id, settings.workers, heartbeat, self.service),
+      settings.watch and "EVHOST_WATCH=1" or "EVHOST_WATCH",
     },
     stdin = io.stdin,
     stdout = io.stdout,

@@ -6,6 +6,7 @@ local internal = require "evhost.internal"
 local log = require "evhost.log"
 local shared = require "evhost.service.shared"
 local systemd = require "evhost.service.systemd"
+local watch = require "evhost.service.watch"
 
 local settings = internal.settings
 
@@ -113,6 +114,7 @@ local function reload(old)
     systemd.ready(("%s on the old script; reload failed: %s"):format(headcount(), failure))
     return old
   end
+  watch.keep_only { supervisor, table.unpack(new) }
   log.info(("reloaded: %s ready"):format(headcount()))
   systemd.ready(headcount())
   return new
@@ -177,13 +179,12 @@ end
 function supervisor.start()
   ev.signal("SIGHUP", request_reload)
   ev.signal("SIGUSR1", pass_on)
-  ev.signal("SIGUSR2", pass_on)
-  if settings.watch then
-    local watcher, problem = ev.watch_path(settings.script, request_reload)
-    if not watcher then
-      log.error(problem)
-      return ev.exit(1)
-    end
+  ev.signal("SIGUSR2", settings.crontab and request_reload or pass_on)
+  watch.on_change = request_reload
+  local problem = settings.watch and watch.add(supervisor, settings.script)
+  if problem then
+    log.error(problem)
+    return ev.exit(1)
   end
   internal.on_drain(stop)
   ev.spawn(supervise)

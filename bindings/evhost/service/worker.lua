@@ -131,6 +131,14 @@ local function share_memory(location)
   return location
 end
 
+---@param path string
+local function watch_crontab(path)
+  local answer = ask("watch", path)
+  if answer[1] ~= "ok" then
+    error(answer[2], 0)
+  end
+end
+
 ---@param load function runs the script
 ---@param post string what the supervisor has put in $EVHOST_WORKER
 function worker.start(load, post)
@@ -140,6 +148,8 @@ function worker.start(load, post)
   end
   ev.worker = { id = math.tointeger(id) or 1, count = math.tointeger(count) or 1 }
   settings.share_memory = share_memory
+  -- The supervisor says whether it takes such requests: after an upgrade it is older than we are.
+  settings.watch_crontab = internal.take_variable "EVHOST_WATCH" and watch_crontab
   -- A reload is no start for `@reboot`, and leaves the jobs to the old workers until it is ready.
   settings.service, settings.holds_jobs = service ~= "reload" and service, service == "reload"
   net.get_listener, net.serve = get_listener, serve

@@ -1,8 +1,10 @@
-// evhost.account: the system's user accounts, wherever the C library finds them.
+// evhost.account: the system's user accounts, wherever the C library finds them, and their files.
 #include <grp.h>
 #include <lauxlib.h>
 #include <limits.h>
 #include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int find(lua_State *L) {
@@ -12,7 +14,9 @@ static int find(lua_State *L) {
     luaL_pushfail(L);
     return 1;
   }
-  lua_createtable(L, 0, 4);
+  lua_createtable(L, 0, 5);
+  lua_pushstring(L, account->pw_name);
+  lua_setfield(L, -2, "name");
   lua_pushinteger(L, account->pw_uid);
   lua_setfield(L, -2, "uid");
   lua_pushstring(L, account->pw_dir);
@@ -46,8 +50,26 @@ static int uid(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg functions[] = {
-    {"find", find}, {"groups", groups}, {"uid", uid}, {NULL, NULL}};
+static int owner(lua_State *L) {
+  const luaL_Stream *file = luaL_testudata(L, 1, LUA_FILEHANDLE);
+  luaL_argcheck(L, !file || file->closef, 1, "the file is closed");
+  struct stat status;
+  if ((file ? fstat(fileno(file->f), &status) : lstat(luaL_checkstring(L, 1), &status)) != 0)
+    return luaL_fileresult(L, 0, NULL);
+  lua_pushinteger(L, status.st_uid);
+  lua_pushboolean(L, (status.st_mode & (S_IWGRP | S_IWOTH)) != 0);
+  return 2;
+}
+
+static int machine(lua_State *L) {
+  char name[256] = "";
+  gethostname(name, sizeof name - 1);
+  lua_pushlstring(L, name, strcspn(name, "."));
+  return 1;
+}
+
+static const luaL_Reg functions[] = {{"find", find},   {"groups", groups},   {"uid", uid},
+                                     {"owner", owner}, {"machine", machine}, {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_evhost_account(lua_State *L) {
   luaL_newlib(L, functions);
