@@ -21,9 +21,10 @@ static atomic_bool is_stopping;
 
 // A worker can get one signal twice: passed on by its supervisor, and sent to the whole service.
 static bool is_worker;
+static bool catches_hangup;
 
 static bool is_stop_signal(int number) {
-  return number == SIGINT || number == SIGTERM;
+  return number == SIGINT || number == SIGTERM || (number == SIGHUP && catches_hangup);
 }
 
 static void die(const char *message, int exit_code) {
@@ -53,7 +54,8 @@ static bool is_second_signal(int number) {
 
 static void observe(int number) {
   if (!is_stop_signal(number)) return;
-  if (is_second_signal(number) && is_stopping && !is_worker)
+  // A closed terminal sends SIGHUP more than once, and nobody is there to be impatient.
+  if (number != SIGHUP && is_second_signal(number) && is_stopping && !is_worker)
     die("evhost: a second signal; stopping by force\n", 128 + number);
   if (signals_catch_count(number) > 1) return; // the script listens
   unheard_signal = number;
@@ -61,7 +63,9 @@ static void observe(int number) {
 }
 
 static void on_unheard_signal(Loop *loop, int number) {
-  if (is_stop_signal(number)) shutdown_begin(loop, number == SIGINT ? 128 + SIGINT : EXIT_SUCCESS);
+  if (!is_stop_signal(number)) return;
+  loop->was_told_to_stop = true;
+  shutdown_begin(loop, number == SIGTERM ? EXIT_SUCCESS : 128 + number);
 }
 
 void stop_signals_heed(Loop *loop) {
@@ -91,4 +95,7 @@ void stop_signals_install(lua_State *L, Loop *loop) {
   signals_observe(observe);
   signals_catch(SIGINT);
   signals_catch(SIGTERM);
+  struct sigaction before; // nohup has it ignored
+  catches_hangup = sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN;
+  if (catches_hangup) signals_catch(SIGHUP);
 }

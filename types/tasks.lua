@@ -10,6 +10,10 @@ function Task:join() end
 ---@return "pending"|"running"|"done"|"failed"|"cancelled"
 function Task:status() end
 
+---Where it is now. A task that has not started, or has ended, has no traceback.
+---@return string?
+function Task:traceback() end
+
 ---@class evhost.Group
 local Group = {}
 

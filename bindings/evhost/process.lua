@@ -4,6 +4,7 @@ local Output = require "evhost.process.output"
 local command = require "evhost.process.command"
 local ev = require "evhost"
 local internal = require "evhost.internal"
+local options = require "evhost.options"
 local take_turn = require "evhost.take_turn"
 
 local processes = {}
@@ -21,8 +22,9 @@ end
 ---@return evhost.ExecResult? result
 ---@return string? message
 ---@return string? code
-function processes.exec(given)
+function processes.exec(given, ...)
   check_call("ev.exec", given)
+  options.check_extra("ev.exec", ...)
   internal.check_mode "ev.exec"
   given = command.own(given)
   take_turn()
@@ -62,8 +64,9 @@ end
 ---@return evhost.Process? process
 ---@return string? message
 ---@return string? code
-function processes.process(given)
+function processes.process(given, ...)
   check_call("ev.process", given)
+  options.check_extra("ev.process", ...)
   internal.check_mode "ev.process"
   given = command.own(given)
   local request = { stdin = command.joint(given.stdin, true) }

@@ -90,7 +90,11 @@ add {
     end)
   end,
   with("group", function(group)
-    group[one_of("spawn", "cancel")](group, body)
+    if math.random(2) == 1 then
+      group:spawn(body)
+    else
+      group:cancel()
+    end
   end),
   function()
     error(one_of("on purpose", setmetatable({}, { __name = "on purpose" })))

@@ -18,7 +18,7 @@ local function take_steps(count)
   while world.steps_left > 0 do
     world.tolerate(ev.spawn, world.body)
     world.tolerate(math.random(4) == 1 and world.body or ev.sleep, 0)
-    world.tolerate(math.random(20) == 1 and ev.run or ev.now, "nowait")
+    world.tolerate(math.random(20) == 1 and ev.run or type, "nowait")
   end
 end
 

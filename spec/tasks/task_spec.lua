@@ -279,8 +279,10 @@ describe("a wait where Lua cannot yield", function()
         ev.sleep(0.001)
       end)
     end,
-    ["a coroutine of the script's own"] = function()
-      coroutine.wrap(ev.sleep)(0.001)
+    ["a C function"] = function()
+      string.gsub("x", "x", function()
+        coroutine.wrap(ev.sleep)(0.001)
+      end)
     end,
   }
   for cause, wait in pairs(places) do
@@ -306,7 +308,9 @@ describe("a wait where Lua cannot yield", function()
     "leaves no waiter behind",
     virtual(function()
       local channel = ev.channel(1)
-      raised(coroutine.wrap(channel.recv), channel)
+      raised(table.sort, { 1, 2 }, function()
+        channel:recv()
+      end)
       channel:send("kept")
       assert.equal("kept", channel:recv())
     end)

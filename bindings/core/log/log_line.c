@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "core/log/log_sink.h"
+#include "core/log/secrets.h"
 
 static bool logs_json;
 
@@ -90,9 +91,17 @@ static const char *timestamp(void) {
   return stamp;
 }
 
+static void add_value(LogLine *line, LogText text, bool as_json) {
+  Buffer masked = {0};
+  if (secrets_mask(text.bytes, text.length, &masked))
+    text = (LogText){buffer_front(&masked), buffer_length(&masked)};
+  log_escape(&line->text, text, as_json);
+  buffer_free(&masked);
+}
+
 static void add_quoted(LogLine *line, LogText text) {
   add(&line->text, "\"");
-  log_escape(&line->text, text, true);
+  add_value(line, text, true);
   add(&line->text, "\"");
 }
 
@@ -104,10 +113,13 @@ static bool is_one_word(LogText text) {
 
 void log_add_field(LogLine *line, LogText name, LogText value, bool is_bare) {
   add(&line->text, line->is_json ? ",\"" : " ");
-  log_escape(&line->text, name, line->is_json);
+  add_value(line, name, line->is_json);
   add(&line->text, line->is_json ? "\":" : "=");
+  Buffer masked = {0};
+  if (is_bare && secrets_mask(value.bytes, value.length, &masked)) is_bare = false;
+  buffer_free(&masked);
   if (is_bare || (!line->is_json && is_one_word(value)))
-    log_escape(&line->text, value, false);
+    add_value(line, value, false);
   else
     add_quoted(line, value);
 }
@@ -127,10 +139,10 @@ LogLine log_begin(const char *level, LogText job, LogText message) {
   add(&line.text, level);
   add(&line.text, job.bytes ? " [" : " ");
   if (job.bytes) {
-    log_escape(&line.text, job, false);
+    add_value(&line, job, false);
     add(&line.text, "] ");
   }
-  log_escape(&line.text, message, false);
+  add_value(&line, message, false);
   return line;
 }
 
@@ -143,7 +155,7 @@ void log_add_block(LogLine *line, const char *name, LogText block) {
     const char *line_end = memchr(at, '\n', (size_t)(end - at));
     if (!line_end) line_end = end;
     add(&line->text, "\n  ");
-    log_escape(&line->text, (LogText){at, (size_t)(line_end - at)}, false);
+    add_value(line, (LogText){at, (size_t)(line_end - at)}, false);
     at = line_end + 1;
   }
 }

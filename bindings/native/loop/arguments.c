@@ -47,6 +47,12 @@ int arguments_duration(lua_State *L) {
   return 2;
 }
 
+void refuse_more_arguments(lua_State *L, int last) {
+  for (int i = last + 1; i <= lua_gettop(L); i++)
+    luaL_argcheck(L, lua_isnil(L, i), i, "too many arguments; to limit a wait, use ev.timeout");
+  lua_settop(L, last);
+}
+
 static bool is_callable(lua_State *L, int index) {
   if (lua_type(L, index) == LUA_TFUNCTION) return true;
   if (lua_isnone(L, index) || luaL_getmetafield(L, index, "__call") == LUA_TNIL) return false;

@@ -10,6 +10,13 @@ static inline Nanos check_duration(lua_State *L, int index, const char *name) {
   return nanos_from_seconds(check_seconds(L, index, name));
 }
 
+void refuse_more_arguments(lua_State *L, int last);
+
+// Raises if anything but nil follows the argument `last`: it might be meant as a timeout.
+static inline void check_no_more(lua_State *L, int last) {
+  if (lua_gettop(L) > last) refuse_more_arguments(L, last);
+}
+
 // Anything callable.
 void check_callback(lua_State *L, int index);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "native/loop/arguments.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/fiber.h"
 #include "native/tasks/group.h"
 
@@ -33,7 +34,10 @@ static void recycle(Loop *loop, Call *call) {
   for (int i = 0; i < INLINE_VALUES && call->values[i]; i++)
     anchor_drop(&loop->anchors, &call->values[i]);
   loop->references--;
-  if (call->owner) group_release(loop, call->owner);
+  if (call->owner) {
+    call->owner->deferred_calls--;
+    group_release(loop, call->owner);
+  }
   if (loop->spare_call_count >= MOST_SPARE_CALLS) {
     free(call);
     return;
@@ -89,7 +93,10 @@ void defer_call(lua_State *L, Loop *loop, int value_count, Link *queue) {
   call->value_count = value_count;
   for (int i = 0; i < INLINE_VALUES; i++)
     call->values[i] = ((volatile Anchor *)values)[i]; // one wide load would stall on the stores
-  if (call->owner) group_hold(call->owner);
+  if (call->owner) {
+    call->owner->deferred_calls++;
+    group_hold(call->owner);
+  }
   loop->references++;
   list_append(queue, &call->runnable.link);
 }
@@ -107,6 +114,7 @@ void defers_free(Loop *loop) {
 static int l_defer(lua_State *L) {
   Loop *loop = loop_of(L);
   check_callback(L, 1);
+  boundary_pass_on(L, loop, 1);
   // Or a chain of them would outlast the shutdown.
   if (loop->exit_phase < EXIT_CANCELLING) defer_call(L, loop, lua_gettop(L), &loop->ready);
   return 0;

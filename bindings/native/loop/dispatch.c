@@ -7,6 +7,7 @@
 #include "native/loop/dispatch.h"
 
 #include "core/loop/signals.h"
+#include "native/loop/arguments.h"
 #include "native/loop/errors.h"
 #include "native/loop/overrun.h"
 #include "native/loop/prefetch.h"
@@ -176,6 +177,9 @@ static int dispatch(lua_State *L) {
 void dispatch_until_root_wakes(Loop *loop) {
   enum { MOST_FAILURES = 5 };
   lua_State *L = loop->dispatcher;
+  lua_State *coroutine = loop->coroutine;
+  loop->coroutine = NULL;
+  loop->root.waiting_since = loop->turn_began;
   loop->current = &loop->between;
   loop->must_leave = false;
   for (int failures = 0; !loop->must_leave; failures++) {
@@ -192,6 +196,7 @@ void dispatch_until_root_wakes(Loop *loop) {
   loop->run_mode = RUN_NONE;
   loop->root.thread = loop->main_thread;
   loop->current = &loop->root;
+  loop->coroutine = coroutine;
   wait_reset_streak(loop);
 }
 
@@ -216,6 +221,7 @@ static int l_run(lua_State *L) {
   static const char *const MODES[] = {"default", "once", "nowait", NULL};
   Loop *loop = loop_of(L);
   RunMode mode = (RunMode)(RUN_DEFAULT + luaL_checkoption(L, 1, "default", MODES));
+  check_no_more(L, 1);
   if (loop->current == &loop->root) loop->is_stop_pending = false;
   return run(L, loop, mode);
 }
@@ -227,6 +233,7 @@ int dispatch_run_to_end(lua_State *L) {
 
 static int l_stop(lua_State *L) {
   Loop *loop = loop_of(L);
+  check_no_more(L, lua_type(L, 1) == LUA_TSTRING); // as a signal's listener it gets the name
   if (loop->run_mode == RUN_NONE) {
     loop->is_stop_pending = true;
   } else if (loop->root.is_parked && loop->exit_phase == EXIT_NONE && !loop->has_failure) {

@@ -156,6 +156,7 @@ void errors_root_swallows(lua_State *L, Loop *loop) {
 static int l_on_error(lua_State *L) {
   Loop *loop = loop_of(L);
   if (!lua_isnoneornil(L, 1)) check_callback(L, 1);
+  check_no_more(L, 1);
   lua_settop(L, 1);
   slot_push(loop, SLOT_ERROR_HANDLER, L);
   lua_insert(L, 1);
@@ -164,6 +165,7 @@ static int l_on_error(lua_State *L) {
 }
 
 static int l_cancelled(lua_State *L) {
+  check_no_more(L, 1);
   lua_pushboolean(L, errors_is_cancellation(L, loop_of(L), 1));
   return 1;
 }

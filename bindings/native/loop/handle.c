@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "native/loop/arguments.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/group.h"
 
 enum { MOST_ARGUMENTS = 30000 };
@@ -30,6 +32,7 @@ Handle *handle_new_callback(lua_State *L, Loop *loop, Kind kind, size_t size, in
   int value_count = lua_gettop(L) - index + 1;
   if (value_count - 1 > MOST_ARGUMENTS)
     luaL_error(L, "too many arguments (over %d)", MOST_ARGUMENTS);
+  boundary_pass_on(L, loop, index);
   Handle *handle = handle_new(L, loop, kind, size, value_count);
   for (int i = 0; i < value_count; i++) {
     lua_pushvalue(L, index + i);
@@ -112,6 +115,7 @@ static Handle *check_any(lua_State *L, Loop *loop) {
 static int change_flags(lua_State *L, uint8_t set, uint8_t clear) {
   Loop *loop = loop_of(L);
   Handle *handle = check_any(L, loop);
+  check_no_more(L, 1);
   if (handle_is_active(handle)) count(loop, handle, (size_t)-1);
   handle->flags = (uint8_t)((handle->flags | set) & ~clear);
   if (handle_is_active(handle)) count(loop, handle, 1);
@@ -133,13 +137,19 @@ static int l_ref(lua_State *L) {
   return change_flags(L, 0, HANDLE_UNREF);
 }
 
-static int l_cancel(lua_State *L) {
+static int l_close(lua_State *L) {
   Loop *loop = loop_of(L);
   handle_cancel(loop, check_any(L, loop));
   return 0;
 }
 
+static int l_cancel(lua_State *L) {
+  check_no_more(L, 1);
+  return l_close(L);
+}
+
 static int l_active(lua_State *L) {
+  check_no_more(L, 1);
   lua_pushboolean(L, handle_is_active(check_any(L, loop_of(L))));
   return 1;
 }
@@ -165,9 +175,9 @@ static void add_methods(lua_State *L, Loop *loop, const luaL_Reg *methods) {
 
 void handle_define(lua_State *L, Loop *loop, const HandleClass *class) {
   static const luaL_Reg for_all[] = {{"__tostring", l_tostring}, {NULL, NULL}};
-  static const luaL_Reg for_cancellable[] = {{"cancel", l_cancel},  {"active", l_active},
-                                             {"unref", l_unref},    {"ref", l_ref},
-                                             {"__close", l_cancel}, {NULL, NULL}};
+  static const luaL_Reg for_cancellable[] = {{"cancel", l_cancel}, {"active", l_active},
+                                             {"unref", l_unref},   {"ref", l_ref},
+                                             {"__close", l_close}, {NULL, NULL}};
   lua_createtable(L, 0, 8);
   lua_createtable(L, 0, 8);
   lua_pushvalue(L, -2);

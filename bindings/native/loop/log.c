@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "core/log/log_line.h"
+#include "core/log/secrets.h"
+#include "native/loop/arguments.h"
 
 enum { AT_MESSAGE = 1, AT_FIELDS, MOST_FIELDS = 32 };
 
@@ -57,6 +59,7 @@ static LogText extract(Field *fields, size_t *count, const char *name) {
 // All that can raise comes before the line is begun.
 static int l_write(lua_State *L) {
   luaL_checkany(L, AT_MESSAGE);
+  check_no_more(L, AT_FIELDS);
   lua_settop(L, AT_FIELDS);
   LogText message = push_text(L, AT_MESSAGE);
   Field fields[MOST_FIELDS];
@@ -74,6 +77,7 @@ static int l_write(lua_State *L) {
 static int l_escape(lua_State *L) {
   LogText text;
   text.bytes = luaL_checklstring(L, 1, &text.length);
+  check_no_more(L, 1);
   enum { LONGEST_ESCAPE = 4 }; // for each byte
   luaL_Buffer result;
   Buffer escaped = {.capacity = LONGEST_ESCAPE * text.length};
@@ -85,9 +89,33 @@ static int l_escape(lua_State *L) {
 
 static int l_set_format(lua_State *L) {
   static const char *const FORMATS[] = {"text", "json", NULL};
+  check_no_more(L, 1);
   log_use_json(luaL_checkoption(L, 1, NULL, FORMATS) == 1);
   return 0;
 }
+
+static int l_secret(lua_State *L) {
+  size_t length = 0;
+  luaL_checktype(L, 1, LUA_TSTRING);
+  const char *text = lua_tolstring(L, 1, &length);
+  check_no_more(L, 1);
+  if (!secrets_add(text, length)) raise_out_of_memory(L);
+  return 1;
+}
+
+static int l_mask(lua_State *L) {
+  size_t length = 0;
+  const char *text = luaL_checklstring(L, 1, &length);
+  lua_settop(L, 1);
+  Buffer masked = {0};
+  if (!secrets_mask(text, length, &masked)) return 1;
+  lua_pushlstring(L, buffer_front(&masked), buffer_length(&masked));
+  buffer_free(&masked);
+  return 1;
+}
+
+const luaL_Reg LOG_FUNCTIONS[] = {{"secret", l_secret}, {NULL, NULL}};
+const luaL_Reg LOG_INTERNALS[] = {{"mask", l_mask}, {NULL, NULL}};
 
 int log_open(lua_State *L) {
   static const luaL_Reg FUNCTIONS[] = {

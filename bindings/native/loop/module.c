@@ -9,6 +9,7 @@
 #include "native/io/stream.h"
 #include "native/io/watch.h"
 #include "native/loop/arguments.h"
+#include "native/loop/debug_hooks.h"
 #include "native/loop/defer.h"
 #include "native/loop/dispatch.h"
 #include "native/loop/extension.h"
@@ -19,14 +20,19 @@
 #include "native/loop/stats.h"
 #include "native/loop/timer.h"
 #include "native/loop/virtual_clock.h"
+#include "native/net/connection.h"
 #include "native/net/server.h"
 #include "native/net/socket.h"
 #include "native/process/process.h"
 #include "native/process/service.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/channel.h"
+#include "native/tasks/coroutines.h"
 #include "native/tasks/group.h"
+#include "native/tasks/inspect.h"
 #include "native/tasks/scope.h"
 #include "native/tasks/semaphore.h"
+#include "native/tasks/suspend.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -64,7 +70,7 @@ static const luaL_Reg *const FUNCTIONS[] = {
     CLOCK_FUNCTIONS,   TIMER_FUNCTIONS,     DEFER_FUNCTIONS,        WATCH_FUNCTIONS,
     SIGNAL_FUNCTIONS,  DISPATCH_FUNCTIONS,  SHUTDOWN_FUNCTIONS,     ERROR_FUNCTIONS,
     STATS_FUNCTIONS,   TASK_FUNCTIONS,      SCOPE_FUNCTIONS,        STREAM_FUNCTIONS,
-    CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS, PATH_WATCHER_FUNCTIONS,
+    CHANNEL_FUNCTIONS, SEMAPHORE_FUNCTIONS, PATH_WATCHER_FUNCTIONS, LOG_FUNCTIONS,
 };
 
 static const char PUBLIC_KEY[] = "evhost.public";
@@ -97,7 +103,8 @@ static const luaL_Reg HELPERS[] = {{"check_mode", l_check_mode},
 static const luaL_Reg *const INTERNALS[] = {
     HELPERS,           CLOCK_INTERNALS,   DISPATCH_INTERNALS,  SHUTDOWN_INTERNALS,
     SOCKET_INTERNALS,  SERVER_INTERNALS,  EXTENSION_INTERNALS, PATH_WATCHER_INTERNALS,
-    PROCESS_INTERNALS, SERVICE_INTERNALS,
+    PROCESS_INTERNALS, SERVICE_INTERNALS, BOUNDARY_INTERNALS,  CONNECTION_INTERNALS,
+    INSPECT_INTERNALS, SUSPEND_INTERNALS, LOG_INTERNALS,
 };
 
 static bool push_lazy_field(lua_State *L, const char *field) {
@@ -198,6 +205,8 @@ static int push_module(lua_State *L, const char *key) {
   lua_setfield(L, LUA_REGISTRYINDEX, INTERNAL_KEY);
   lua_setfield(L, LUA_REGISTRYINDEX, PUBLIC_KEY);
   signal_set_defaults(loop);
+  coroutines_install(L, loop);
+  debug_hooks_install(L, loop);
   preload(L);
   add_searcher(L);
   lua_getfield(L, LUA_REGISTRYINDEX, key);

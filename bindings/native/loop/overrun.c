@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/log/log_line.h"
+#include "native/loop/debug_hooks.h"
 #include "native/tasks/group.h"
 
 // The kernel timer is set this much late, and so need not be moved at every turn. It is also how
@@ -27,7 +28,7 @@ static void warn(lua_State *L, Nanos held) {
 }
 
 // Unlike an error, a yield cannot be swallowed by a pcall. From a coroutine of the script's own it
-// reaches the thread that resumed that, which has the hook too.
+// is passed on to the loop, or else reaches the thread that resumed that, which then gets the hook.
 static void stop(lua_State *L, Loop *loop, const lua_Debug *event) {
   Fiber *fiber = loop->current;
   if (fiber->owner) group_time_out(L, loop, fiber->owner);
@@ -57,36 +58,27 @@ static void hook(lua_State *L, lua_Debug *event) {
     stop(L, loop, event);
     return;
   }
-  lua_sethook(L, loop->overrun.displaced_hook, loop->overrun.displaced_mask,
-              loop->overrun.displaced_count);
+  loop->overrun.hooked = NULL;
+  debug_hooks_restore(L, loop);
   alarm_set(&loop->overrun.alarm, loop->overrun.stop_at);
   if (now < loop->overrun.warn_at) ring_by(loop, loop->overrun.warn_at);
 }
 
-// The coroutine that `thread` is resuming, which is the first argument of coroutine.resume and the
-// first upvalue of what coroutine.wrap returns. This only reads, as a signal handler must.
-static lua_State *resumed_by(lua_State *thread) {
-  lua_State *inner = lua_tothread(thread, lua_upvalueindex(1));
-  if (!inner) inner = lua_tothread(thread, 1);
-  lua_Debug frame;
-  return inner && lua_status(inner) == LUA_OK && lua_getstack(inner, 0, &frame) ? inner : NULL;
-}
-
-// A hook reaches one thread. If that has not met it by the next ring, it is inside a C function,
-// which may be running a coroutine of the script's own.
-static void ring(Alarm *alarm) {
-  enum { DEEPEST = 200 }; // Lua's own limit
-  Loop *loop = CONTAINER(alarm, Loop, overrun.alarm);
-  lua_State *thread = loop->current->thread ? loop->current->thread : loop->overrun.closing;
-  for (int depth = 0; thread && lua_gethook(thread) == hook; depth++)
-    thread = depth < DEEPEST ? resumed_by(thread) : NULL;
-  if (!thread) return;
-  loop->overrun.displaced_hook = lua_gethook(thread);
-  loop->overrun.displaced_mask = lua_gethookmask(thread);
-  loop->overrun.displaced_count = lua_gethookcount(thread);
+void overrun_hook(Loop *loop, lua_State *thread) {
+  loop->overrun.hooked = thread;
   // The return hook catches a blocking call that is the last thing its callback does.
   lua_sethook(thread, hook, LUA_MASKCOUNT | LUA_MASKRET, 1);
-  alarm_set(alarm, clock_now() + SLACK);
+}
+
+// This is a signal handler, where lua_sethook is the one call of Lua's that is safe. A hook reaches
+// one thread, which may be about to resume another, so there is a second ring.
+static void ring(Alarm *alarm) {
+  Loop *loop = CONTAINER(alarm, Loop, overrun.alarm);
+  lua_State *thread = loop->coroutine ? loop->coroutine : loop->current->thread;
+  if (!thread) thread = loop->overrun.closing;
+  if (!thread) return;
+  if (thread != loop->overrun.hooked) alarm_set(alarm, clock_now() + SLACK);
+  overrun_hook(loop, thread);
 }
 
 void overrun_open(lua_State *L, Loop *loop) {
@@ -121,6 +113,7 @@ void overrun_watch(Loop *loop, const Group *owner) {
 
 void overrun_close_thread(Loop *loop, lua_State *thread) {
   lua_sethook(thread, NULL, 0, 0);
+  loop->overrun.hooked = NULL;
   loop->overrun.closing = thread;
   loop->overrun.stop_at = clock_now() + SECOND;
   ring_by(loop, loop->overrun.stop_at);

@@ -17,3 +17,6 @@ void overrun_watch(Loop *loop, const Group *owner);
 
 // Runs the <close> handlers of a thread that will not go on, and stops any that spin.
 void overrun_close_thread(Loop *loop, lua_State *thread);
+
+// Makes the thread look at the time before it runs any more Lua.
+void overrun_hook(Loop *loop, lua_State *thread);

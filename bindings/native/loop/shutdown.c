@@ -5,6 +5,7 @@
 #include "core/log/log_line.h"
 #include "native/loop/arguments.h"
 #include "native/loop/handle.h"
+#include "native/net/connection.h"
 #include "native/tasks/scope.h"
 #include "native/tasks/task.h"
 #include "native/tasks/wait.h"
@@ -16,27 +17,47 @@ void shutdown_begin(Loop *loop, int exit_code) {
   if (loop->exit_code == 0) loop->exit_code = exit_code;
   if (loop->exit_phase != EXIT_NONE) return;
   loop->exit_phase = EXIT_HOOKS;
+  loop->exit_began = clock_now();
   if (loop->on_shutdown) loop->on_shutdown(loop);
   Anchor at = 0;
   for (Handle *handle; loop->active_counts[KIND_SERVER] && (handle = handle_next(loop, &at));)
     if (handle->kind == KIND_SERVER) handle_cancel(loop, handle);
 }
 
+// If the stage has a hook left, this leaves that and its arguments on the stack, and nothing else.
+static bool take_hook(lua_State *L, Loop *loop, int stage) {
+  lua_settop(L, 0);
+  slot_push(loop, SLOT_HOOKS, L);
+  if (!lua_istable(L, 1) || lua_rawgeti(L, 1, stage) == LUA_TNIL || lua_rawlen(L, 2) == 0)
+    return false;
+  lua_Integer last = (lua_Integer)lua_rawlen(L, 2);
+  lua_rawgeti(L, 2, last);
+  lua_replace(L, 1);
+  lua_pushnil(L);
+  lua_rawseti(L, 2, last);
+  lua_settop(L, 1);
+  if (stage == STAGE_DRAIN) lua_pushnumber(L, nanos_to_seconds(loop->grace));
+  return true;
+}
+
+// Connections have gone on while the runs ended, and get what is left of the same grace.
+static bool take_connections_hook(lua_State *L, Loop *loop) {
+  if (!loop->was_told_to_stop) return false;
+  loop->was_told_to_stop = false;
+  lua_settop(L, 0);
+  loop_push_function(L, loop, connections_await_work);
+  lua_pushnumber(L,
+                 nanos_to_seconds(loop->grace) - nanos_to_seconds(clock_now() - loop->exit_began));
+  return true;
+}
+
 static bool start_next_hook(Loop *loop) {
   lua_State *L = loop->dispatcher;
   anchor_drop(&loop->anchors, &loop->running_hook);
-  slot_push(loop, SLOT_HOOKS, L);
-  for (int stage = STAGE_DRAIN; lua_istable(L, 1) && stage <= STAGE_FINISH; stage++) {
-    lua_settop(L, 1);
-    if (lua_rawgeti(L, 1, stage) == LUA_TNIL || lua_rawlen(L, 2) == 0) continue;
-    lua_Integer last = (lua_Integer)lua_rawlen(L, 2);
-    lua_rawgeti(L, 2, last);
-    lua_pushnil(L);
-    lua_rawseti(L, 2, last);
-    if (stage == STAGE_DRAIN) lua_pushnumber(L, nanos_to_seconds(loop->grace));
-    task_spawn(L, loop, NULL, 3);
+  if (take_hook(L, loop, STAGE_DRAIN) || take_connections_hook(L, loop) ||
+      take_hook(L, loop, STAGE_SCRIPT) || take_hook(L, loop, STAGE_FINISH)) {
+    task_spawn(L, loop, NULL, 1);
     loop->running_hook = anchor_add(&loop->anchors, L);
-    break;
   }
   lua_settop(L, 0);
   return loop->running_hook != 0;
@@ -131,7 +152,7 @@ void shutdown_give_up(void) {
 static int add_hook(lua_State *L, int stage) {
   Loop *loop = loop_of(L);
   check_callback(L, 1);
-  lua_settop(L, 1);
+  check_no_more(L, 1);
   slot_push(loop, SLOT_HOOKS, L);
   if (lua_isnil(L, 2)) {
     lua_newtable(L);
@@ -178,6 +199,7 @@ static int l_exit(lua_State *L) {
   Loop *loop = loop_of(L);
   lua_Integer code = lua_isboolean(L, 1) ? !lua_toboolean(L, 1) : luaL_optinteger(L, 1, 0);
   luaL_argcheck(L, code >= 0 && code <= 255, 1, "exit code must be from 0 to 255");
+  check_no_more(L, 1);
   shutdown_begin(loop, (int)code);
   return 0;
 }

@@ -65,6 +65,7 @@ bool signal_tell_next(Loop *loop) {
     int number = signals_next();
     loop->has_signals_to_tell = number != 0;
     if (!number) return false;
+    loop->was_told_to_stop |= number == SIGTERM || number == SIGINT;
     if (list_is_empty(&loop->signal_listeners[number])) tell_nobody(loop, number);
     list_append_all(&loop->signal_backlog, &loop->signal_listeners[number]);
     return true;
@@ -95,7 +96,7 @@ static int l_signal(lua_State *L) {
   Loop *loop = loop_of(L);
   int number = check_signal(L, 1);
   check_callback(L, 2);
-  lua_settop(L, 2);
+  check_no_more(L, 2);
   char name[SIGNAL_NAME_SIZE];
   lua_pushstring(L, signal_to_name(number, name));
   const char *problem = why_not_catchable(number);
@@ -120,6 +121,7 @@ static int l_kill(lua_State *L) {
   // -1 is every process that we may signal, which a failed call's result could ask for by mistake.
   luaL_argcheck(L, pid >= -INT_MAX && pid <= INT_MAX && pid != -1, 1, "not a process id");
   int number = lua_isnoneornil(L, 2) ? SIGTERM : check_signal(L, 2);
+  check_no_more(L, 2);
   if (kill((pid_t)pid, number) < 0) {
     int error = errno;
     return push_failure(L, lua_pushfstring(L, "kill %I", pid), error);
@@ -129,6 +131,7 @@ static int l_kill(lua_State *L) {
 }
 
 static int l_pid(lua_State *L) {
+  check_no_more(L, 0);
   lua_pushinteger(L, getpid());
   return 1;
 }

@@ -72,7 +72,8 @@ typedef int (*WaitStep)(lua_State *L, Loop *loop, Fiber *fiber);
 
 // What runs a task or a callback: a coroutine, and how it is waiting. See fiber.h.
 struct Fiber {
-  lua_State *thread;
+  lua_State *thread; // the one that it is in now: its own, or a coroutine of the script's
+  lua_State *own_thread;
   Loop *loop;
   Runnable runnable;
   Waiter waiter;
@@ -92,11 +93,14 @@ struct Fiber {
   Link member;                         // in its owner's callbacks
   Link processes;                      // the running ones that it has started, oldest first
   Anchor thread_anchor, origin_anchor; // held for as long as the fiber exists
+  Anchor coroutine_anchor;             // the same, once it has resumed a coroutine
   Anchor traceback;
-  uint8_t swallowed; // cancellations raised so far
+  Anchor boundary;     // see boundary.h
+  Nanos waiting_since; // when the turn began in which it last ran
+  uint8_t swallowed;   // cancellations raised so far
   bool is_parked : 1, awaits_event : 1, has_yielded : 1, is_cancelled : 1, must_stop : 1,
       is_unref : 1, is_hidden : 1, has_failed : 1, is_rethrowing : 1, is_abandoned : 1,
-      was_stopped : 1, has_delivery : 1;
+      was_stopped : 1, has_delivery : 1, is_connection : 1;
 };
 
 // Fixed places on the vault's stack.
@@ -106,6 +110,7 @@ enum {
   SLOT_ERROR_HANDLER,
   SLOT_FAILURE,
   SLOT_HOOKS,
+  SLOT_DEBUG_HOOKS,
   SLOT_METATABLES,
   SLOT_COUNT = SLOT_METATABLES + KIND_COUNT - 1
 };
@@ -120,6 +125,8 @@ typedef enum { EXIT_NONE, EXIT_HOOKS, EXIT_CANCELLING, EXIT_DONE } ExitPhase;
 struct Loop {
   // The running fiber: `root` while the loop is not running, `between` while it runs C.
   Fiber *volatile current;
+  lua_State *volatile coroutine; // the script's that is running, if there is one
+  lua_State *refused_resume;     // one that a script has just resumed in the middle of a wait
   Anchors anchors;
   lua_State *dispatcher; // the stack on which the loop itself works
   bool is_closed, is_hosted, must_leave, has_failure;
@@ -166,8 +173,9 @@ struct Loop {
   bool has_polled, has_dispatched, is_stop_pending, is_run_disabled;
   ExitPhase exit_phase;
   int exit_code;
-  Nanos grace;
-  void *last_memory; // freed for the shutdown, in case it is memory that has run out
+  Nanos grace, exit_began;
+  bool was_told_to_stop; // by a signal, so that connections are owed the grace
+  void *last_memory;     // freed for the shutdown, in case it is memory that has run out
   Anchor running_hook;
   bool has_script_ended;
   void (*on_shutdown)(Loop *loop); // the host's
@@ -188,8 +196,7 @@ struct Loop {
     Nanos last_turn;
     bool is_mostly_idle;
     lua_State *volatile closing;
-    lua_Hook displaced_hook;
-    int displaced_mask, displaced_count;
+    lua_State *volatile hooked; // has our hook, and has not met it yet
   } overrun;
 
   uv_loop_t uv;

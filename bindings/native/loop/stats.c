@@ -1,5 +1,6 @@
 #include "native/loop/stats.h"
 
+#include "native/loop/arguments.h"
 #include "native/loop/handle.h"
 
 static int l_stats(lua_State *L) {
@@ -9,6 +10,7 @@ static int l_stats(lua_State *L) {
   } COUNTS[] = {{"timers", KIND_TIMER}, {"watchers", KIND_WATCHER}, {"signals", KIND_SIGNAL},
                 {"tasks", KIND_TASK},   {"servers", KIND_SERVER},   {"processes", KIND_PROCESS}};
   const Loop *loop = loop_of(L);
+  check_no_more(L, 0);
   lua_createtable(L, 0, 8);
   for (size_t i = 0; i < sizeof COUNTS / sizeof *COUNTS; i++) {
     lua_pushinteger(L, (lua_Integer)loop->active_counts[COUNTS[i].kind]);
@@ -23,6 +25,7 @@ static int l_stats(lua_State *L) {
 
 static int l_handles(lua_State *L) {
   Loop *loop = loop_of(L);
+  check_no_more(L, 0);
   lua_newtable(L);
   lua_Integer count = 0;
   Anchor at = 0;

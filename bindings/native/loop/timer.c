@@ -21,8 +21,12 @@ typedef struct {
   uint64_t runs, missed;
 } Ticker;
 
+bool timer_repeats(const Handle *timer) {
+  return timer->flags & PERIODIC;
+}
+
 static Ticker *as_ticker(Timer *timer) {
-  return timer->handle.flags & PERIODIC ? (Ticker *)timer : NULL;
+  return timer_repeats(&timer->handle) ? (Ticker *)timer : NULL;
 }
 
 // The next tick counts from this one's deadline, not from now, so there is no drift.
@@ -94,6 +98,7 @@ static int l_every(lua_State *L) {
 static int l_reset(lua_State *L) {
   Loop *loop = loop_of(L);
   Timer *timer = handle_check(L, loop, 1, KIND_TIMER);
+  check_no_more(L, 2);
   if (!lua_isnoneornil(L, 2))
     timer->interval = as_ticker(timer) ? check_period(L, 2) : check_duration(L, 2, "delay");
   arm(L, loop, timer, 1);
@@ -114,6 +119,7 @@ static double remaining(const Loop *loop, const Timer *timer) {
 static int l_info(lua_State *L) {
   Loop *loop = loop_of(L);
   Timer *timer = handle_check(L, loop, 1, KIND_TIMER);
+  check_no_more(L, 1);
   const Ticker *ticker = as_ticker(timer);
   lua_createtable(L, 0, 4);
   lua_pushnumber(L, remaining(loop, timer));
@@ -142,6 +148,7 @@ static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
 
 static int l_clear_timers(lua_State *L) {
   Loop *loop = loop_of(L);
+  check_no_more(L, 0);
   lua_Integer count = 0;
   Anchor at = 0;
   for (Handle *handle; (handle = handle_next(loop, &at));) {

@@ -3,6 +3,9 @@
 
 #include "native/loop/state.h"
 
+// True for a timer of ev.every.
+bool timer_repeats(const Handle *timer);
+
 extern const HandleClass TIMER_CLASS;
 extern const luaL_Reg TIMER_FUNCTIONS[];
 

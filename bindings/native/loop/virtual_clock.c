@@ -3,14 +3,17 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "native/loop/arguments.h"
 #include "native/loop/shutdown.h"
 
 static int l_now(lua_State *L) {
+  check_no_more(L, 0);
   lua_pushnumber(L, nanos_to_seconds(loop_now(loop_of(L))));
   return 1;
 }
 
 static int l_time(lua_State *L) {
+  check_no_more(L, 0);
   const Loop *loop = loop_of(L);
   if (loop->is_virtual) {
     Nanos passed = loop->virtual_now - loop->wall_set_at;

@@ -9,8 +9,8 @@
 #include "native/io/stream.h"
 #include "native/io/watch.h"
 #include "native/loop/arguments.h"
-#include "native/loop/errors.h"
 #include "native/loop/handle.h"
+#include "native/net/connection.h"
 #include "native/net/socket.h"
 #include "native/tasks/group.h"
 
@@ -26,30 +26,6 @@ typedef struct {
   Nanos quiet_until;
   SocketAddress address;
 } Server;
-
-// What a connection's task has on its stack.
-enum { AT_FUNCTION = 1, AT_STREAM, AT_PEER, AT_HANDLER };
-
-static int connection_ended(lua_State *L, int status, lua_KContext context) {
-  (void)context;
-  Loop *loop = loop_of(L);
-  if (!errors_is_failure(status)) return 0;
-  if (errors_is_cancellation(L, loop, -1)) return lua_error(L);
-  errors_push_traceback(L, loop, &loop->current->traceback);
-  lua_pushfstring(L, "in a connection from %s\n", lua_tostring(L, AT_PEER));
-  lua_insert(L, -2);
-  lua_concat(L, 2);
-  errors_log(L);
-  return 0;
-}
-
-static int run_connection(lua_State *L) {
-  lua_toclose(L, AT_STREAM);
-  lua_pushcfunction(L, errors_trace);
-  for (int i = AT_FUNCTION; i <= AT_PEER; i++)
-    lua_pushvalue(L, i);
-  return connection_ended(L, lua_pcallk(L, 2, 0, AT_HANDLER, 0, connection_ended), 0);
-}
 
 static void resume_accepting(Loop *loop, Deadline *pause) {
   (void)loop;
@@ -86,7 +62,7 @@ static int accept_for_acceptor(Loop *loop, Server *server) {
 
 // The server is at index 1. Anything that allocates may run a finalizer that cancels it.
 static int accept_one(lua_State *L, Loop *loop, Server *server) {
-  loop_push_function(L, loop, run_connection);
+  loop_push_function(L, loop, connection_run);
   lua_getiuservalue(L, 1, 1);
   Stream *stream = stream_new(L, loop);
   if (!server->listener.poller) return EAGAIN;
@@ -131,7 +107,9 @@ static int l_serve(lua_State *L) {
   int fd = check_fd(L, loop, 1);
   lua_settop(L, 2);
   Acceptor *acceptor = lua_islightuserdata(L, 2) ? lua_touserdata(L, 2) : NULL;
-  Server *server = (Server *)handle_new_callback(L, loop, KIND_SERVER, sizeof(Server), 2);
+  Server *server = (Server *)handle_new(L, loop, KIND_SERVER, sizeof(Server), 1);
+  lua_pushvalue(L, 2); // as it is: each connection has a boundary of its own
+  lua_setiuservalue(L, -2, 1);
   handle_start(L, loop, &server->handle, -1);
   server->acceptor = acceptor;
   Poller *poller = NULL;
@@ -164,13 +142,16 @@ static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
 
 static int l_address(lua_State *L) {
   const Server *server = handle_check(L, loop_of(L), 1, KIND_SERVER);
+  check_no_more(L, 1);
   socket_push_address(L, &server->address);
   return 1;
 }
 
 static int l_close(lua_State *L) {
   Loop *loop = loop_of(L);
-  handle_cancel(loop, handle_check(L, loop, 1, KIND_SERVER));
+  Handle *server = handle_check(L, loop, 1, KIND_SERVER);
+  check_no_more(L, 1);
+  handle_cancel(loop, server);
   return 0;
 }
 

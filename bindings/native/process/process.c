@@ -122,13 +122,14 @@ static int wait_step(lua_State *L, Loop *loop, Fiber *fiber) {
 static int l_wait(lua_State *L) {
   Loop *loop = loop_of(L);
   handle_check(L, loop, 1, KIND_PROCESS);
-  luaL_argcheck(L, lua_gettop(L) == 1, 2, "wait takes no argument; use ev.timeout");
+  check_no_more(L, 1);
   return wait_perform(L, loop, wait_step);
 }
 
 static int l_kill(lua_State *L) {
   const Process *process = handle_check(L, loop_of(L), 1, KIND_PROCESS);
   int number = lua_isnoneornil(L, 2) ? SIGTERM : check_signal(L, 2);
+  check_no_more(L, 2);
   if (!process->child) return push_failure(L, "kill", ESRCH);
   if (kill(-process->child->pid, number) < 0) return push_failure(L, "kill", errno);
   lua_pushboolean(L, true);

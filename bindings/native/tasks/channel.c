@@ -3,7 +3,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "native/loop/arguments.h"
 #include "native/loop/handle.h"
 #include "native/tasks/wait.h"
 
@@ -129,19 +131,28 @@ static int l_send(lua_State *L) {
   Loop *loop = loop_of(L);
   check_channel(L, loop, AT_CHANNEL);
   luaL_argcheck(L, !lua_isnoneornil(L, AT_VALUE), AT_VALUE, "value must not be nil");
+  check_no_more(L, AT_VALUE);
   return wait_perform(L, loop, send_step);
 }
 
-static int recv_step(lua_State *L, Loop *loop, Fiber *fiber) {
+int channel_recv_step(lua_State *L, Loop *loop, Fiber *fiber) {
   Channel *channel = lua_touserdata(L, AT_CHANNEL);
   if (take(L, loop, channel, AT_CHANNEL)) return 1;
   return wait_in_line(L, fiber, WAIT_FOR_TASK, &channel->receivers, wait_return_top);
 }
 
+// In `for value in channel.recv, channel` each call also gets the value before.
+static bool is_called_by_for(lua_State *L) {
+  lua_Debug frame;
+  return lua_getstack(L, 0, &frame) && lua_getinfo(L, "n", &frame) &&
+         strcmp(frame.namewhat, "for iterator") == 0;
+}
+
 static int l_recv(lua_State *L) {
   Loop *loop = loop_of(L);
   check_channel(L, loop, AT_CHANNEL);
-  return wait_perform(L, loop, recv_step);
+  if (lua_gettop(L) > AT_CHANNEL && !is_called_by_for(L)) check_no_more(L, AT_CHANNEL);
+  return wait_perform(L, loop, channel_recv_step);
 }
 
 static int l_close(lua_State *L) {
@@ -154,6 +165,11 @@ static int l_close(lua_State *L) {
   }
   wait_wake_all(loop, &channel->senders);
   return 0;
+}
+
+static int l_close_method(lua_State *L) {
+  check_no_more(L, AT_CHANNEL);
+  return l_close(L);
 }
 
 // Waiters are left only if a script closed their coroutines, or as Lua closes.
@@ -210,8 +226,10 @@ static int select_step(lua_State *L, Loop *loop, Fiber *fiber) {
 
 static int l_select(lua_State *L) {
   Loop *loop = loop_of(L);
-  for (int i = 1; i == 1 || i <= lua_gettop(L); i++)
+  for (int i = 1; i == 1 || i <= lua_gettop(L); i++) {
+    if (i > 1 && lua_isstring(L, i)) check_no_more(L, i - 1); // a duration, most likely
     check_channel(L, loop, i);
+  }
   return wait_perform(L, loop, select_step);
 }
 
@@ -220,6 +238,7 @@ static int l_channel(lua_State *L) {
   bool is_unbounded = lua_tonumber(L, 1) == HUGE_VAL;
   lua_Integer capacity = is_unbounded ? LUA_MAXINTEGER : luaL_optinteger(L, 1, 0);
   luaL_argcheck(L, capacity >= 0, 1, "capacity must not be negative");
+  check_no_more(L, 1);
   Channel *channel = (Channel *)handle_new(L, loop, KIND_CHANNEL, sizeof(Channel), 1);
   list_init(&channel->receivers);
   list_init(&channel->senders);
@@ -233,9 +252,10 @@ static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
   return lua_pushfstring(L, "%I buffered%s", channel->length, channel->is_closed ? ", closed" : "");
 }
 
-static const luaL_Reg METHODS[] = {{"send", l_send},     {"recv", l_recv},    {"close", l_close},
-                                   {"__close", l_close}, {"__len", l_length}, {"__gc", l_gc},
-                                   {NULL, NULL}};
+static const luaL_Reg METHODS[] = {
+    {"send", l_send},     {"recv", l_recv},    {"close", l_close_method},
+    {"__close", l_close}, {"__len", l_length}, {"__gc", l_gc},
+    {NULL, NULL}};
 
 const HandleClass CHANNEL_CLASS = {
     .kind = KIND_CHANNEL, .name = "channel", .methods = METHODS, .describe = describe};

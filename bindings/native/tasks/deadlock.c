@@ -3,6 +3,7 @@
 #include "native/loop/errors.h"
 #include "native/loop/shutdown.h"
 #include "native/tasks/group.h"
+#include "native/tasks/inspect.h"
 #include "native/tasks/wait.h"
 
 static bool is_stuck(const Fiber *fiber) {
@@ -14,17 +15,18 @@ static void push_report(lua_State *L, Loop *loop, bool is_one_text) {
   enum { MOST_SHOWN = 20 };
   int stuck = 0;
   lua_pushliteral(L, "");
-  if (loop->run_mode == RUN_NONE && loop->root.is_parked && !loop->has_script_ended &&
-      !loop->test) {
+  if (inspect_main_chunk_waits(loop) && !loop->test) {
     stuck++;
-    luaL_traceback(L, loop->root.thread, "\nthe main chunk", 0);
-    lua_concat(L, 2);
+    lua_pushliteral(L, "\nthe main chunk\n");
+    inspect_push_traceback(L, &loop->root);
+    lua_concat(L, 3);
   }
   for (Link *at = loop->fibers.next; at != &loop->fibers; at = at->next) {
     Fiber *fiber = CONTAINER(at, Fiber, sibling);
     if (!is_stuck(fiber) || ++stuck > MOST_SHOWN) continue;
-    luaL_traceback(L, fiber->thread, "\na task", 0);
-    lua_concat(L, 2);
+    lua_pushliteral(L, "\na task\n");
+    inspect_push_traceback(L, fiber);
+    lua_concat(L, 3);
   }
   const char *tracebacks = lua_tostring(L, -1);
   lua_pushfstring(L, "deadlock: %d %s with nothing left to wake %s%s", stuck,

@@ -7,8 +7,12 @@
 #include "native/loop/handle.h"
 #include "native/loop/overrun.h"
 #include "native/process/process.h"
+#include "native/tasks/boundary.h"
+#include "native/tasks/coroutines.h"
 #include "native/tasks/group.h"
+#include "native/tasks/inspect.h"
 #include "native/tasks/scope.h"
+#include "native/tasks/suspend.h"
 #include "native/tasks/task.h"
 #include "native/tasks/wait.h"
 
@@ -17,12 +21,9 @@ enum { MOST_SPARE_FIBERS = 64 };
 // What fiber_main finds on its stack, below the function and its arguments.
 enum { AT_HANDLER = 1, AT_ORIGIN };
 
-static Fiber **fiber_of(lua_State *thread) {
-  return lua_getextraspace(thread);
-}
-
 void fiber_init(Fiber *fiber, Loop *loop, lua_State *thread) {
-  *fiber = (Fiber){.thread = thread, .loop = loop, .runnable.run = fiber_continue};
+  *fiber =
+      (Fiber){.thread = thread, .own_thread = thread, .loop = loop, .runnable.run = fiber_continue};
   fiber->waiter.fiber = fiber;
   list_init(&fiber->runnable.link);
   list_init(&fiber->waiter.link);
@@ -40,6 +41,7 @@ static void add_to_pool(Loop *loop, Fiber *fiber) {
 static void destroy(Loop *loop, Fiber *fiber) {
   anchor_drop(&loop->anchors, &fiber->thread_anchor);
   anchor_drop(&loop->anchors, &fiber->origin_anchor);
+  anchor_drop(&loop->anchors, &fiber->coroutine_anchor);
   list_remove(&fiber->sibling);
   free(fiber);
 }
@@ -124,6 +126,7 @@ static void recycle(Loop *loop, Fiber *fiber, bool is_reusable) {
   loop->references -= !fiber->is_unref;
   loop->fiber_count--;
   if (fiber->owner) group_leave(loop, fiber->owner, fiber);
+  if (fiber->boundary) anchor_drop(&loop->anchors, &fiber->boundary);
   if (!is_reusable || loop->spare_fiber_count >= MOST_SPARE_FIBERS) {
     destroy(loop, fiber);
     return;
@@ -135,8 +138,17 @@ static void recycle(Loop *loop, Fiber *fiber, bool is_reusable) {
   fiber->origin = NULL;
   fiber->swallowed = 0;
   fiber->has_yielded = fiber->is_cancelled = fiber->must_stop = fiber->has_failed = false;
-  fiber->was_stopped = false;
+  fiber->was_stopped = fiber->is_abandoned = fiber->is_connection = false;
   add_to_pool(loop, fiber);
+}
+
+// A boundary lies inside any run, but a hook's own tasks are for its lenient group to log.
+static void offer_error(Loop *loop, Fiber *fiber, Ending *ending) {
+  bool is_hook = fiber->owner && fiber->owner->is_lenient && !fiber->is_connection;
+  if (fiber->boundary && !is_hook)
+    boundary_take_error(loop, fiber, ending);
+  else if (fiber->owner)
+    group_take_error(loop, fiber->owner, ending);
 }
 
 // If it failed, its error is on top of the dispatcher's stack.
@@ -156,12 +168,21 @@ static void finish(Loop *loop, Fiber *fiber, bool is_reusable) {
     if (loop->classes[origin->kind]->callback_ended)
       loop->classes[origin->kind]->callback_ended(loop, origin);
   }
-  if (ending.is_unhandled && fiber->owner) group_take_error(loop, fiber->owner, &ending);
+  if (ending.is_unhandled) offer_error(loop, fiber, &ending);
   recycle(loop, fiber, is_reusable);
   if (ending.is_unhandled)
     errors_report(loop, &ending);
   else if (ending.traceback)
     anchor_drop(&loop->anchors, &ending.traceback);
+}
+
+// The innermost first, as an error would unwind them. Lua nests no more than 200.
+static void close_threads(Loop *loop, Fiber *fiber,
+                          lua_State *thread) { // NOLINT(misc-no-recursion)
+  lua_State *inner = coroutines_inside(fiber, thread);
+  if (inner) close_threads(loop, fiber, inner);
+  overrun_close_thread(loop, thread);
+  lua_settop(thread, 0);
 }
 
 // Ends a fiber that cannot be unwound by an error. Its <close> handlers run, but cannot wait. The
@@ -170,8 +191,7 @@ static void abandon(Loop *loop, Fiber *fiber) {
   wait_end(loop, fiber);
   list_remove(&fiber->runnable.link);
   scopes_abandon(loop, fiber);
-  overrun_close_thread(loop, fiber->thread);
-  lua_settop(fiber->thread, 0);
+  close_threads(loop, fiber, fiber->own_thread);
   fiber->has_failed = true;
   finish(loop, fiber, false);
 }
@@ -179,17 +199,15 @@ static void abandon(Loop *loop, Fiber *fiber) {
 static void abandon_with(Loop *loop, Fiber *fiber, const char *problem) {
   lua_State *L = loop->dispatcher;
   anchor_drop(&loop->anchors, &fiber->traceback);
-  luaL_traceback(L, fiber->thread, NULL, 0);
+  inspect_push_traceback(L, fiber);
   fiber->traceback = anchor_add(&loop->anchors, L);
   lua_pushstring(L, problem);
   abandon(loop, fiber);
 }
 
-static void handle_stray_yield(Loop *loop, Fiber *fiber) {
+static void end_by_force(Loop *loop, Fiber *fiber) {
   if (!fiber->is_abandoned) {
-    abandon_with(loop, fiber,
-                 "coroutine.yield was called outside any coroutine of the script's own "
-                 "(a task waits with ev.sleep or a channel)");
+    abandon_with(loop, fiber, STRAY_YIELD);
     return;
   }
   if (fiber->swallowed) errors_warn_of_swallowing(loop->dispatcher, fiber->thread);
@@ -197,19 +215,17 @@ static void handle_stray_yield(Loop *loop, Fiber *fiber) {
   abandon(loop, fiber);
 }
 
-// Ours, and not the script's, as lua_resume leaves nothing on the stack that says which it was.
-static bool is_waiting(const Fiber *fiber) {
-  return fiber->is_parked || !list_is_empty(&fiber->runnable.link);
-}
-
 static inline void resume(Loop *loop, Fiber *fiber, int argument_count) {
   lua_State *L = loop->dispatcher;
   loop->current = fiber;
   loop->has_dispatched = true;
   wait_reset_streak(loop);
-  if (fiber->owner) overrun_watch(loop, fiber->owner);
+  if (fiber->owner) {
+    overrun_watch(loop, fiber->owner);
+    suspend_consider(loop, fiber->owner);
+  }
   int result_count = 0;
-  int status = lua_resume(fiber->thread, NULL, argument_count, &result_count);
+  int status = lua_resume(fiber->own_thread, NULL, argument_count, &result_count);
   loop->current = &loop->between;
   loop->overrun.stop_at = NEVER;
   if (!list_is_empty(&loop->corked)) streams_uncork(loop);
@@ -221,11 +237,13 @@ static inline void resume(Loop *loop, Fiber *fiber, int argument_count) {
       anchor_set(&loop->anchors, fiber->origin_anchor, L);
     }
     fiber->has_yielded = true;
-    if (!is_waiting(fiber)) handle_stray_yield(loop, fiber);
+    fiber->waiting_since = loop->turn_began;
+    if (!fiber_is_waiting(fiber)) end_by_force(loop, fiber);
   } else if (status == LUA_OK) {
     if (result_count) lua_xmove(fiber->thread, L, 1);
     finish(loop, fiber, true);
   } else { // an error that the pcall could not catch
+    fiber->thread = fiber->own_thread;
     lua_xmove(fiber->thread, L, 1);
     abandon(loop, fiber);
   }
@@ -240,14 +258,30 @@ void fiber_start(Loop *loop, Fiber *fiber) {
   resume(loop, fiber, lua_gettop(fiber->thread) - 1);
 }
 
+static bool is_whole(const Fiber *fiber) {
+  for (lua_State *thread = fiber->own_thread; thread != fiber->thread;
+       thread = coroutines_inside(fiber, thread))
+    if (lua_status(thread) != LUA_YIELD) return false;
+  return fiber_is_intact(fiber);
+}
+
+static void end_unresumed(Loop *loop, Fiber *fiber) {
+  if (fiber->owner) suspend_consider(loop, fiber->owner);
+  if (fiber->is_abandoned)
+    end_by_force(loop, fiber);
+  else
+    abandon_with(loop, fiber, "the coroutine of a waiting task was closed (use task:cancel)");
+  lua_settop(loop->dispatcher, 0);
+}
+
 void fiber_continue(Loop *loop, Runnable *runnable) {
   Fiber *fiber = CONTAINER(runnable, Fiber, runnable);
   if (fiber == &loop->root)
     loop->must_leave = true;
-  else if (fiber_is_intact(fiber))
+  else if (!fiber->is_abandoned && is_whole(fiber))
     resume(loop, fiber, 0);
   else
-    abandon_with(loop, fiber, "the coroutine of a waiting task was closed (use task:cancel)");
+    end_unresumed(loop, fiber);
 }
 
 void fibers_release(Loop *loop) {

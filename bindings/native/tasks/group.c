@@ -2,6 +2,7 @@
 #include "native/tasks/group.h"
 
 #include "native/loop/handle.h"
+#include "native/tasks/inspect.h"
 #include "native/tasks/scope.h"
 #include "native/tasks/wait.h"
 
@@ -157,7 +158,7 @@ void group_time_out(lua_State *L, Loop *loop, Group *group) {
   else if (!list_is_empty(&group->callbacks))
     oldest = CONTAINER(group->callbacks.next, Fiber, member);
   if (!oldest) return;
-  errors_push_stack(L, oldest->thread, 0);
+  inspect_push_traceback(L, oldest);
   group->timed_out_at = anchor_add(&loop->anchors, L);
 }
 
@@ -185,9 +186,9 @@ static void log_ending(Loop *loop, Ending *ending) {
 
 void group_take_error(Loop *loop, Group *group, Ending *ending) {
   bool is_for_handler = group == loop->test && !lua_isnil(loop->anchors.vault, SLOT_ERROR_HANDLER);
-  if (!(group->scope || group->is_lenient) || is_for_handler) return;
+  if (is_for_handler || (!group->scope && !group->is_owner)) return;
   ending->is_unhandled = false;
-  if (group->is_lenient) {
+  if (!group->scope) { // it is lenient, or has ended
     log_ending(loop, ending);
     return;
   }
@@ -201,6 +202,7 @@ Group *group_new(lua_State *L, Loop *loop, bool is_owner) {
   list_init(&group->tasks);
   list_init(&group->callbacks);
   list_init(&group->waiters);
+  list_init(&group->idle_check.link);
   group->is_owner = is_owner;
   group->stop_at = NEVER;
   lua_pushvalue(L, -1);
@@ -225,6 +227,8 @@ void group_close(Loop *loop, Group *group) {
   group->scope->fiber->owner = group->outer_owner;
   scope_leave(loop, group->scope);
   group->scope = NULL;
+  group->may_suspend = false;
+  list_remove(&group->idle_check.link);
   if (group == loop->test) loop->test = NULL;
   unpoint(loop, group);
 }

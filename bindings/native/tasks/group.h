@@ -15,10 +15,13 @@ struct Group {
   size_t unfinished; // tasks and deferred calls
   size_t pointers;   // how many others point to it, which keeps it alive after it is closed
   Anchor self, traceback;
-  Anchor timed_out_at; // the traceback of its oldest task as its time ran out
-  Nanos stop_at;       // when code that spins is stopped
+  Anchor timed_out_at;   // the traceback of its oldest task as its time ran out
+  size_t deferred_calls; // those that have not started
+  Runnable idle_check;   // see suspend.h
+  const char *outcome;   // what contain returns, if it was ended from within
+  Nanos stop_at;         // when code that spins is stopped
   bool is_owner, is_cancelled, has_error, has_timed_out, was_interrupted, owns_handles,
-      has_handle_set;
+      has_handle_set, may_suspend;
   bool is_lenient; // an owner with no scope and no end, which only logs the errors of its tasks
 };
 
@@ -63,6 +66,9 @@ void group_take_error(Loop *loop, Group *group, Ending *ending);
 
 // Cancels it, and notes where it was. That uses the stack of L, and may raise.
 void group_time_out(lua_State *L, Loop *loop, Group *group);
+
+// The step that waits for the members of the group at index 1.
+int group_await_members(lua_State *L, Loop *loop, Fiber *fiber);
 
 // Cancels what is left without waiting for it, and leaves the scope.
 void group_close(Loop *loop, Group *group);

@@ -5,6 +5,7 @@
 #include "native/loop/arguments.h"
 #include "native/loop/handle.h"
 #include "native/loop/overrun.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/scope.h"
 #include "native/tasks/wait.h"
 
@@ -16,16 +17,16 @@ static bool has_members(const Group *group) {
   return group->unfinished > 0 || (group->is_cancelled && !list_is_empty(&group->callbacks));
 }
 
-static int await_members(lua_State *L, Loop *loop, Fiber *fiber) {
+int group_await_members(lua_State *L, Loop *loop, Fiber *fiber) {
   (void)loop;
   Group *group = lua_touserdata(L, 1);
   if (!has_members(group)) return 0;
-  return wait_in_line(L, fiber, WAIT_FOR_TASK, &group->waiters, await_members);
+  return wait_in_line(L, fiber, WAIT_FOR_TASK, &group->waiters, group_await_members);
 }
 
 static int l_await_members(lua_State *L) {
   Loop *loop = loop_of(L);
-  return wait_finish(L, loop, loop->current, await_members(L, loop, loop->current));
+  return wait_finish(L, loop, loop->current, group_await_members(L, loop, loop->current));
 }
 
 static int stage_ended(lua_State *L, int status, lua_KContext stage);
@@ -48,6 +49,10 @@ static int push_owner_outcome(lua_State *L, Loop *loop, Group *group, Anchor *tr
     errors_push_traceback(L, loop, traceback);
     return 3;
   }
+  if (group->outcome) {
+    lua_pushstring(L, group->outcome);
+    return 1;
+  }
   lua_pushliteral(L, "ok");
   lua_replace(L, AT_GROUP);
   return lua_gettop(L) - 1;
@@ -59,7 +64,7 @@ static int conclude(lua_State *L, Loop *loop, Group *group) {
   if (group->has_timed_out) errors_move_traceback(loop, &group->timed_out_at, &fiber->traceback);
   group_close(loop, group);
   bool is_cancelled_from_outside = group->was_interrupted && (fiber->must_stop || group->is_owner);
-  if (is_cancelled_from_outside && !group->has_error && !group->has_timed_out) {
+  if (is_cancelled_from_outside && !group->has_error && !group->has_timed_out && !group->outcome) {
     slot_push(loop, SLOT_CANCELLED, L);
     return lua_error(L);
   }
@@ -127,14 +132,20 @@ static int join_body(lua_State *L, Loop *loop, Fiber *fiber) {
   return lua_error(L);
 }
 
-// A body that may have to be stopped by force gets a task of its own.
+// An owner's body gets a task of its own, since it may have to be stopped by force. Errors inside
+// it are the owner's, whatever boundary its caller is in.
 static int l_call_in_task(lua_State *L) {
   Loop *loop = loop_of(L);
+  if (loop->current->boundary) {
+    lua_pushnil(L);
+    boundary_wrap(L, loop, 1);
+  }
   Task *task = task_spawn(L, loop, loop->current->owner, 1);
   lua_replace(L, 1);
   lua_settop(L, 1);
   Fiber *fiber = loop->current;
   if (task_status(task) == TASK_CANCELLED) return join_body(L, loop, fiber);
+  task_run_as_call(loop, task);
   return wait_finish(L, loop, fiber,
                      wait_in_line(L, fiber, WAIT_FOR_TASK, &task->joiners, join_body));
 }
@@ -143,17 +154,12 @@ static int l_contain(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos limit = lua_isnil(L, 1) ? NEVER : check_duration(L, 1, "timeout");
   check_callback(L, 2);
-  if (limit == NEVER) {
-    lua_remove(L, 1);
-    begin(L, loop, true);
-    return call_body(L, loop);
-  }
-  overrun_open(L, loop);
+  if (limit != NEVER) overrun_open(L, loop);
   loop_push_function(L, loop, l_call_in_task);
   lua_replace(L, 1);
   Group *group = begin(L, loop, true);
   scope_set_timeout(loop, group->scope, limit);
-  group->stop_at = group->scope->timer.node.deadline;
+  if (limit != NEVER) group->stop_at = group->scope->timer.node.deadline;
   return call_body(L, loop);
 }
 
@@ -176,9 +182,12 @@ static int l_detached(lua_State *L) {
   Fiber *fiber = loop_of(L)->current;
   check_callback(L, 1);
   Group *owner = fiber->owner;
+  Anchor boundary = fiber->boundary;
   fiber->owner = NULL;
+  fiber->boundary = 0;
   int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
   fiber->owner = owner;
+  fiber->boundary = boundary;
   return status == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 
@@ -187,6 +196,10 @@ static int l_spawn(lua_State *L) {
   Group *group = handle_check(L, loop, 1, KIND_GROUP);
   luaL_argcheck(L, group->scope || group->is_lenient, 1, "the group has ended");
   check_callback(L, 2);
+  if (group->is_lenient) { // for the timers and watchers that it starts
+    boundary_new(L);
+    boundary_wrap(L, loop, 2);
+  }
   task_spawn(L, loop, group, 2);
   return 1;
 }
@@ -194,6 +207,7 @@ static int l_spawn(lua_State *L) {
 static int l_cancel(lua_State *L) {
   Loop *loop = loop_of(L);
   Group *group = handle_check(L, loop, 1, KIND_GROUP);
+  check_no_more(L, 1);
   if (group->scope) group_cancel(loop, &group->handle);
   return 0;
 }

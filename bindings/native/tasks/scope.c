@@ -24,7 +24,7 @@ Scope *scope_enter(lua_State *L, Loop *loop) {
     loop->spare_scopes = scope->outer;
   else if (!(scope = malloc(sizeof *scope)))
     raise_out_of_memory(L);
-  *scope = (Scope){.outer = fiber->scope, .fiber = fiber, .depth = depth};
+  *scope = (Scope){.outer = fiber->scope, .fiber = fiber, .thread = L, .depth = depth};
   fiber->scope = scope;
   return scope;
 }
@@ -131,17 +131,25 @@ static int l_timeout(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos duration = check_duration(L, 1, "timeout");
   check_callback(L, 2);
-  scope_set_timeout(loop, scope_enter(L, loop), duration);
+  Scope *scope = scope_enter(L, loop);
+  scope->is_timeout = true;
+  scope_set_timeout(loop, scope, duration);
   lua_pushcfunction(L, errors_trace);
   lua_replace(L, 1);
   return scope_call(L, loop, lua_gettop(L) - 2, 0, timeout_ended);
 }
 
-static int shield_ended(lua_State *L, int status, lua_KContext context) {
+static int call_ended(lua_State *L, int status, lua_KContext context) {
   (void)context;
   Loop *loop = loop_of(L);
   scope_leave(loop, loop->current->scope);
   return errors_is_failure(status) ? errors_rethrow(L, loop->current) : lua_gettop(L) - 1;
+}
+
+int scope_call_all(lua_State *L, Loop *loop) {
+  lua_pushcfunction(L, errors_trace);
+  lua_insert(L, 1);
+  return scope_call(L, loop, lua_gettop(L) - 2, 0, call_ended);
 }
 
 static int l_shield(lua_State *L) {
@@ -149,9 +157,7 @@ static int l_shield(lua_State *L) {
   check_callback(L, 1);
   scope_enter(L, loop)->is_shield = true;
   wait_update_cancellation(loop, loop->current);
-  lua_pushcfunction(L, errors_trace);
-  lua_insert(L, 1);
-  return scope_call(L, loop, lua_gettop(L) - 2, 0, shield_ended);
+  return scope_call_all(L, loop);
 }
 
 const luaL_Reg SCOPE_FUNCTIONS[] = {{"timeout", l_timeout}, {"shield", l_shield}, {NULL, NULL}};

@@ -6,10 +6,12 @@
 struct Scope {
   Scope *outer;
   Fiber *fiber;
+  lua_State *thread; // the coroutine that entered it
   Group *group;
   Deadline timer;
   int depth;
   bool is_shield, is_cancelled, is_timing;
+  bool is_timeout, is_step; // a run cannot be suspended inside these
 };
 
 // Raises if one more scope would be too deep. Otherwise returns its depth.
@@ -27,9 +29,12 @@ void scope_cancel(Loop *loop, Scope *scope);
 bool scopes_are_cancelled(const Fiber *fiber);
 
 // Calls the function below `argument_count` values in a pcall, with a message handler at index 1,
-// and goes on in `then`. The script's own coroutine can't yield across it: scopes must nest.
+// and goes on in `then`. Only a wait may yield across it: scopes must nest.
 int scope_call(lua_State *L, Loop *loop, int argument_count, lua_KContext context,
                lua_KFunction then);
+
+// Calls the function at index 1 with all that follows it, and then leaves the innermost scope.
+int scope_call_all(lua_State *L, Loop *loop);
 
 // Leaves every scope of a fiber that will not unwind.
 void scopes_abandon(Loop *loop, Fiber *fiber);

@@ -1,5 +1,6 @@
 #include "native/tasks/semaphore.h"
 
+#include "native/loop/arguments.h"
 #include "native/loop/handle.h"
 #include "native/tasks/wait.h"
 
@@ -34,7 +35,7 @@ static int acquire_step(lua_State *L, Loop *loop, Fiber *fiber) {
 static int l_acquire(lua_State *L) {
   Loop *loop = loop_of(L);
   handle_check(L, loop, AT_SEMAPHORE, KIND_SEMAPHORE);
-  lua_settop(L, AT_SEMAPHORE);
+  check_no_more(L, AT_SEMAPHORE);
   handle_new(L, loop, KIND_GUARD, sizeof(Guard), 1);
   lua_pushvalue(L, AT_SEMAPHORE);
   lua_setiuservalue(L, AT_GUARD, 1);
@@ -56,6 +57,11 @@ static int l_release(lua_State *L) {
   return 0;
 }
 
+static int l_release_method(lua_State *L) {
+  check_no_more(L, 1);
+  return l_release(L);
+}
+
 static int l_gc(lua_State *L) {
   wait_forget_all(&((Semaphore *)lua_touserdata(L, AT_SEMAPHORE))->waiters);
   return 0;
@@ -65,6 +71,7 @@ static int l_semaphore(lua_State *L) {
   Loop *loop = loop_of(L);
   lua_Integer permits = luaL_checkinteger(L, 1);
   luaL_argcheck(L, permits > 0, 1, "the number of permits must be above 0");
+  check_no_more(L, 1);
   Semaphore *semaphore = (Semaphore *)handle_new(L, loop, KIND_SEMAPHORE, sizeof(Semaphore), 0);
   list_init(&semaphore->waiters);
   semaphore->free_permits = permits;
@@ -83,7 +90,7 @@ static const char *describe_guard(lua_State *L, Loop *loop, Handle *handle) {
 
 static const luaL_Reg SEMAPHORE_METHODS[] = {{"acquire", l_acquire}, {"__gc", l_gc}, {NULL, NULL}};
 static const luaL_Reg GUARD_METHODS[] = {
-    {"release", l_release}, {"__close", l_release}, {NULL, NULL}};
+    {"release", l_release_method}, {"__close", l_release}, {NULL, NULL}};
 
 const HandleClass SEMAPHORE_CLASS = {.kind = KIND_SEMAPHORE,
                                      .name = "semaphore",

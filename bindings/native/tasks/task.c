@@ -2,14 +2,24 @@
 
 #include "native/loop/arguments.h"
 #include "native/loop/handle.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/fiber.h"
 #include "native/tasks/group.h"
+#include "native/tasks/inspect.h"
 #include "native/tasks/wait.h"
 
-enum { IN_GROUP = HANDLE_OWN_FLAG, COUNTS_AS_REFERENCE = HANDLE_OWN_FLAG << 1 };
+enum {
+  IN_GROUP = HANDLE_OWN_FLAG,
+  COUNTS_AS_REFERENCE = HANDLE_OWN_FLAG << 1,
+  IS_CALL = HANDLE_OWN_FLAG << 2
+};
 
 static GroupTask *grouped(Task *task) {
   return task->handle.flags & IN_GROUP ? (GroupTask *)task : NULL;
+}
+
+Group *task_group(Task *task) {
+  return grouped(task) ? grouped(task)->group : NULL;
 }
 
 // A queued task keeps the loop running; once it starts, its fiber does.
@@ -40,9 +50,24 @@ static void start(Loop *loop, Runnable *runnable) {
   fiber_start(loop, fiber);
 }
 
+static void run_next(Loop *loop, Runnable *runnable) {
+  list_remove(&runnable->link);
+  list_append(loop->batch.next, &runnable->link);
+}
+
+void task_run_as_call(Loop *loop, Task *task) {
+  task->handle.flags |= IS_CALL;
+  run_next(loop, &task->runnable);
+}
+
 static void end(Loop *loop, Task *task, TaskStatus status) {
   set_status(loop, task, status);
   if (status == TASK_CANCELLED) handle_drop_values(loop, &task->handle, 1);
+  if (task->handle.flags & IS_CALL && !list_is_empty(&task->joiners)) {
+    Fiber *caller = wait_first(&task->joiners);
+    wait_end(loop, caller);
+    run_next(loop, &caller->runnable);
+  }
   wait_wake_all(loop, &task->joiners);
   if (grouped(task)) group_remove_task(loop, grouped(task));
   handle_stop(loop, &task->handle);
@@ -146,6 +171,7 @@ int task_join(lua_State *L, Loop *loop, Fiber *fiber) {
 static int l_join(lua_State *L) {
   Loop *loop = loop_of(L);
   const Task *task = handle_check(L, loop, 1, KIND_TASK);
+  check_no_more(L, 1);
   Fiber *fiber = loop->current;
   if (!handle_is_active(&task->handle)) anchor_drop(&loop->anchors, &fiber->traceback);
   // A result that is there is not withheld from a cancelled task.
@@ -161,7 +187,31 @@ static const char *describe(lua_State *L, Loop *loop, Handle *handle) {
 
 static int l_status(lua_State *L) {
   Loop *loop = loop_of(L);
+  check_no_more(L, 1);
   lua_pushstring(L, describe(L, loop, handle_check(L, loop, 1, KIND_TASK)));
+  return 1;
+}
+
+static int l_traceback(lua_State *L) {
+  const Task *task = handle_check(L, loop_of(L), 1, KIND_TASK);
+  check_no_more(L, 1);
+  if (task_status(task) == TASK_RUNNING)
+    inspect_push_traceback(L, task->fiber);
+  else
+    lua_pushnil(L);
+  return 1;
+}
+
+// A test still ends it. Its errors end the process only if its starter's would have.
+static int l_detach(lua_State *L) {
+  Loop *loop = loop_of(L);
+  check_callback(L, 1);
+  const Fiber *starter = loop->current;
+  if (starter->boundary || (starter->owner && starter->owner != loop->test)) {
+    boundary_new(L);
+    boundary_wrap(L, loop, 1);
+  }
+  task_spawn(L, loop, loop->test, 1);
   return 1;
 }
 
@@ -175,6 +225,7 @@ static int l_spawn(lua_State *L) {
 static int l_sleep(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos duration = check_duration(L, 1, "duration");
+  check_no_more(L, 1);
   Fiber *fiber = loop->current;
   if (duration == 0)
     wait_for_others(L, fiber, wait_return_nothing);
@@ -183,7 +234,8 @@ static int l_sleep(lua_State *L) {
   return wait_suspend(L, loop, fiber);
 }
 
-static const luaL_Reg METHODS[] = {{"join", l_join}, {"status", l_status}, {NULL, NULL}};
+static const luaL_Reg METHODS[] = {
+    {"join", l_join}, {"status", l_status}, {"traceback", l_traceback}, {NULL, NULL}};
 
 const HandleClass TASK_CLASS = {.kind = KIND_TASK,
                                 .name = "task",
@@ -194,4 +246,5 @@ const HandleClass TASK_CLASS = {.kind = KIND_TASK,
                                 .keeps_values = true,
                                 .is_inert = true};
 
-const luaL_Reg TASK_FUNCTIONS[] = {{"spawn", l_spawn}, {"sleep", l_sleep}, {NULL, NULL}};
+const luaL_Reg TASK_FUNCTIONS[] = {
+    {"spawn", l_spawn}, {"detach", l_detach}, {"sleep", l_sleep}, {NULL, NULL}};

@@ -31,8 +31,14 @@ static inline TaskStatus task_status(const Task *task) {
   return (TaskStatus)task->handle.runs;
 }
 
+// NULL if it is in none.
+Group *task_group(Task *task);
+
 // Pushes a task for the function at `index` and all that follows it. `group` may be NULL.
 Task *task_spawn(lua_State *L, Loop *loop, Group *group, int index);
+
+// Lets a queued task run next, and its joiner right after it ends, in the order of a plain call.
+void task_run_as_call(Loop *loop, Task *task);
 
 // The task is at `index`, and its results above it.
 void task_keep_results(lua_State *L, Task *task, int index);

@@ -20,8 +20,8 @@ static void refuse(lua_State *L, const Fiber *fiber) {
     place = "a finalizer (__gc)";
   else if (!fiber->thread || fiber == &fiber->loop->root)
     place = "the clean-up of a task that was stopped by force";
-  else if (L != fiber->thread)
-    place = "a coroutine of the script's own (use ev.spawn, and a channel for its values)";
+  else if (L != fiber->thread && L != fiber->loop->coroutine)
+    place = "a coroutine that was resumed from C, or by a library that was loaded before evhost";
   luaL_error(L, "cannot wait inside %s", place);
 }
 
@@ -144,10 +144,11 @@ void wait_cancel(Loop *loop, Fiber *fiber) {
 
 static int resumed(lua_State *L, int status, lua_KContext top) {
   (void)status;
-  Fiber *fiber = *(Fiber **)lua_getextraspace(L);
+  Fiber *fiber = *fiber_of(L);
   Loop *loop = loop_of(L);      // before the fiber, which is gone if Lua is closing
   if (loop->current != fiber) { // a script resumed our coroutine: drop its values, and wait on
     lua_settop(L, (int)top + fiber->has_delivery);
+    loop->refused_resume = L;
     return lua_yieldk(L, 0, top, resumed);
   }
   return wait_finish(L, loop, fiber, fiber->step(L, loop, fiber));

@@ -56,6 +56,16 @@ static inline Fiber *wait_first(const Link *line) {
   return CONTAINER(line->next, Waiter, link)->fiber;
 }
 
+// For a fiber's own coroutine, and for any other while a fiber waits in it.
+static inline Fiber **fiber_of(lua_State *thread) {
+  return lua_getextraspace(thread);
+}
+
+// This tells our yields from the script's, as lua_resume leaves nothing on the stack that would.
+static inline bool fiber_is_waiting(const Fiber *fiber) {
+  return fiber->is_parked || !list_is_empty(&fiber->runnable.link);
+}
+
 // False once a script has closed a parked fiber's coroutine behind our back.
 static inline bool fiber_is_intact(const Fiber *fiber) {
   return fiber == &fiber->loop->root || lua_status(fiber->thread) == LUA_YIELD;
