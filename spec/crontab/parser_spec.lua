@@ -37,6 +37,7 @@ describe("a crontab", function()
       (text:gsub("\n", "\r")),
       (text:gsub("\n", " \t\n  ")),
       (text:gsub(" ", "\t")),
+      (text:gsub("# name: ", "#\u{A0}name:\u{A0}")),
       (text:gsub("reboot", "REBOOT"):gsub("name", "Name")),
     } do
       assert.same(parse(text), parse(saved))
@@ -134,6 +135,7 @@ describe("a crontab", function()
     { "export A=1", "without 'export'" },
     { 'A="1" # one', "must end with that quote" },
     { "A\u{A0}=1", [[bad variable name 'A\xc2\xa0']] },
+    { "0\u{A0}3\u{A0}* * * x", "no-break space" },
     { "SHELL=", "SHELL is empty" },
     { "CRON_TZ=Asia/Tokio", "unknown time zone 'Asia/Tokio'" },
     { "TZ=UTC 0 5 * * * x", "a line of its own" },

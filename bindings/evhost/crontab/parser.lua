@@ -53,6 +53,7 @@ local parser = {}
 ---@field named table<string, integer> the line that took each given name
 
 local SPACE, HASH, DASH, BACKSLASH, BOM_START = (" #-\\\u{FEFF}"):byte(1, 5)
+local NO_BREAK_SPACE = "\u{A0}" -- it comes with text copied from a web page
 
 -- Entries between which a variable is set each need a copy of all the variables.
 local MOST_COPIES = 1000000
@@ -272,7 +273,7 @@ end
 ---@return string? problem
 local function read_line(reader, text)
   if text:byte() == HASH then
-    return read_comment(reader, text:match "^[#%s]*(.*)")
+    return read_comment(reader, text:gsub(NO_BREAK_SPACE, " "):match "^[#%s]*(.*)")
   end
   local name, value = text:match "^([^%s=]+)%s*=%s*(.*)"
   if text:find("\0", 1, true) then
@@ -313,6 +314,9 @@ local function read_lines(reader, text)
     local problem = line ~= "" and read_line(reader, line)
     if reader.copies > MOST_COPIES then
       problem, after = "too many variables are set between entries; set them at the top", #text + 1
+    end
+    if problem and line:find(NO_BREAK_SPACE, 1, true) then
+      problem = problem .. " (the line has a no-break space, U+00A0; type a plain one)"
     end
     if problem then
       table.insert(reader.problems, { line = reader.line, message = problem })
