@@ -1,5 +1,6 @@
 # Targets: all, install, uninstall, rock, demo, test, spec, sanitize, random, soak, test-current,
-# test-install, lint, format, fuzz, bench, clean. Each is described where it is defined.
+# test-oldest, test-install, musl, lint, format, fuzz, bench, clean.
+# Each is described where it is defined.
 BUILD ?= build
 
 all:
@@ -40,9 +41,10 @@ LINK_MODULE = $(LINK) -shared -Wl,-z,nodelete
 $(CDIR)/evhost.so: $(call objects,$(LOOP))
 	$(LINK_MODULE) $^ $(UV_LIBS) -lm
 
-# -E exports Lua's API, which every C module takes from the executable.
+# -E exports Lua's API, which every C module takes from the executable. musl gives each thread
+# the stack size that is named here, and otherwise too little for Lua.
 $(BUILD)/bin/evhost: $(call objects,$(HOST) $(LOOP))
-	$(LINK) -Wl,-E $^ $(HOST_LIBS)
+	$(LINK) -Wl,-E -Wl,-z,stack-size=2097152 $^ $(HOST_LIBS)
 
 $(BUILD)/evhost: $(BUILD)/bin/evhost
 	@ln -sf bin/evhost $@

@@ -11,7 +11,7 @@ description = {
   summary = "An event loop and job scheduler for Lua 5.4, on libuv",
   detailed = [[
     Timers, fd watchers, signals, tasks and durable scheduled jobs, as the module "evhost" and as
-    the evhost command. Needs libuv, SQLite and cctz; uses libcurl, libpq, OpenSSL and llhttp if found.
+    the evhost command. Needs libuv and SQLite. Uses libcurl, libpq, OpenSSL and llhttp if found.
   ]],
   license = "MIT",
 }
@@ -26,6 +26,8 @@ build = {
   variables = {
     BUILD = "build-rock",
     CFLAGS = "$(CFLAGS)",
+    LUA_INCDIR = "$(LUA_INCDIR)",
+    LUA_LIBDIR = "$(LUA_LIBDIR)",
   },
   install_variables = {
     PREFIX = "$(PREFIX)",

@@ -43,4 +43,12 @@ lint-unit/%: %
 	$(CC) $(LINT_FLAGS) -O2 -Werror -c $< -o /dev/null
 	clang-tidy --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics
 
-.PHONY: lint-tools format lint lint-format lint-lua lint-types lint-shell
+# Compiles each C file of the product against musl's headers. Those of the other libraries come
+# from the system's folders, which are searched last.
+MUSL_FLAGS = $(COMMON) $(foreach name,$(MODULES),$($(name)_CFLAGS)) -I/usr/include \
+  -I/usr/include/$(shell $(CC) -print-multiarch) -Wno-unused-parameter
+musl:
+	@musl-gcc -std=c11 -fsyntax-only -Werror $(patsubst -I/%,-idirafter /%,$(MUSL_FLAGS)) \
+	  $(shell find bindings host -name '*.c')
+
+.PHONY: musl lint-tools format lint lint-format lint-lua lint-types lint-shell

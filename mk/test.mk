@@ -47,13 +47,21 @@ soak:
 	+@SOAK_SECONDS=$(SOAK_SECONDS) $(SUBMAKE) spec SPEC=spec/loop/soak_spec.lua
 
 # The suite on the newest libuv and Lua 5.4 of conda-forge. busted still comes from the system.
-CURRENT = $(TOOLS)/current
-test-current:
-	micromamba create --quiet --yes --prefix "$(CURRENT)" --channel conda-forge libuv 'lua=5.4'
-	+@PKG_CONFIG_PATH="$(CURRENT)/lib/pkgconfig" \
+test-current: VERSIONS = libuv 'lua=5.4'
+# And on the oldest libraries and PostgreSQL server that docs/building.md names.
+test-oldest: VERSIONS = 'libuv=1.41' 'lua=5.4.4' 'sqlite=3.35' 'libpq=14' 'libcurl=7.80'
+test-oldest: export POSTGRES_BIN = $(TOOLS)/oldest-server/bin
+test-oldest: oldest-server
+
+oldest-server:
+	micromamba create --quiet --yes --prefix "$(TOOLS)/$@" --channel conda-forge 'postgresql=12'
+
+test-current test-oldest: test-%:
+	micromamba create --quiet --yes --prefix "$(TOOLS)/$*" --channel conda-forge $(VERSIONS)
+	+@PKG_CONFIG_PATH="$(TOOLS)/$*/lib/pkgconfig" \
 	  LUA_PATH_5_4="$$(lua5.4 -e 'print(package.path)')" \
 	  LUA_CPATH_5_4="$$(lua5.4 -e 'print(package.cpath)')" \
-	  $(SUBMAKE) check BUILD=build-current LUA_PACKAGE=lua LUA="$(CURRENT)/bin/lua" \
-	  LDFLAGS="-Wl,-rpath,$(CURRENT)/lib"
+	  $(SUBMAKE) check BUILD=build-$* LUA_PACKAGE=lua LUA="$(TOOLS)/$*/bin/lua" \
+	  LDFLAGS="-Wl,-rpath,$(TOOLS)/$*/lib"
 
-.PHONY: testable spec check test sanitize random soak test-current
+.PHONY: testable spec check test sanitize random soak test-current test-oldest oldest-server

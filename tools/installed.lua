@@ -5,7 +5,7 @@ local tree = arg[1]
 local ev = require "evhost"
 
 for index = 2, #arg do
-  local name = arg[index]:gsub("%.lua$", ""):gsub("^lua/", "evhost/"):gsub("/", ".")
+  local name = arg[index]:gsub("%.lua$", ""):gsub("^native/modules/", "evhost/"):gsub("/", ".")
   local search = arg[index]:find "%.lua$" and package.path or package.cpath
   local found = assert(package.searchpath(name, search))
   assert(found:sub(1, #tree) == tree, found .. " is outside the installation")
