@@ -60,6 +60,10 @@ function internal.with_boundary(fn) end
 ---@param limit evhost.Duration
 function internal.await_connections(limit) end
 
+---True in the main chunk, and the task's function in a task that the main chunk has started.
+---@return boolean|function
+function internal.top_level() end
+
 ---@class evhost.WaitingTask
 ---@field kind string "task", "main chunk", "deferred call", or the handle whose callback it is
 ---@field traceback string

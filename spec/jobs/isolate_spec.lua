@@ -72,6 +72,48 @@ describe("an isolated run", function()
       assert.equal(7, #service.matches(log, "%[j%] two\n"))
     end)
 
+    it("runs no callback while the top level waits to declare it" .. where, function()
+      local output, log = run(
+        [[
+        local function note(what) if ev.mode == "run" then io.stderr:write("<", what, ">") end end
+        local reader, writer = ev.pipe()
+        writer:write "x"
+        local watcher = ev.watch(reader, "r", note)
+        ev.every("1ms", note, "ticker") ev.after(0, note, "timer") ev.defer(note, "defer")
+        ev.spawn(note, "task") ev.detach(note, "detached") ev.signal("SIGUSR1", note)
+        if ev.mode == "run" then ev.after(0, ev.exec, { "sh", "-c", "echo '<exec>' >&2", stderr = io.stderr }) end
+        ev.kill(ev.pid(), "SIGUSR1")
+        local word = ev.spawn(function() return ev.exec { "echo", "joined" }.stdout end):join()
+        watcher:cancel()
+        local done = ev.channel()
+        ev.spawn(function()
+          ev.sleep(0.02)
+          done:send(try { run = function() io.write(word) end }.status)
+        end)
+        print(done:recv())
+      ]],
+        { plain = plain }
+      )
+      assert.equal("joined\nok\n", output)
+      assert.same({}, service.matches(log, "<(.-)>"))
+    end)
+
+    it("is refused from a callback, and fails at once if it waits for one" .. where, function()
+      local output = run(
+        [[
+        local done = ev.channel()
+        ev.after(0, function() done:send(select(2, pcall(declare, { run = print }))) end)
+        print(done:recv())
+        print(try { run = function() end }.error)
+      ]],
+        { plain = plain }
+      )
+      assert.matches(
+        "needs a job that the script's top level declares.*\n.*waits for one of",
+        output
+      )
+    end)
+
     it("is stopped by its timeout, whatever it is doing" .. where, function()
       local output = run(
         [[

@@ -65,6 +65,10 @@ function messages.log(isolation, text)
   isolation.run:log(text)
 end
 
+function messages.secret(_, text)
+  ev.secret(text)
+end
+
 ---@param isolation evhost.jobs.Isolation
 function messages.call(isolation, packed)
   answer(isolation, wire.unpack(packed))
@@ -143,7 +147,8 @@ local function briefing_for(job, run)
   -- stylua: ignore
   local facts = format:format(job.name, line, job.policy.zone, deadline, run.due,
     run.attempt, run.manual, ev.worker.id, ev.worker.count, internal.settings.log)
-  return snapshot.message() .. wire.encode(facts, run._saved)
+  return snapshot.message()
+    .. wire.encode(facts, run._saved, snapshot.declaring(job.body --[[@as function]]))
 end
 
 ---@param result evhost.ProcessResult

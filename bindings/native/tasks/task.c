@@ -11,7 +11,8 @@
 enum {
   IN_GROUP = HANDLE_OWN_FLAG,
   COUNTS_AS_REFERENCE = HANDLE_OWN_FLAG << 1,
-  IS_CALL = HANDLE_OWN_FLAG << 2
+  IS_CALL = HANDLE_OWN_FLAG << 2,
+  FROM_MAIN_CHUNK = HANDLE_OWN_FLAG << 3
 };
 
 static GroupTask *grouped(Task *task) {
@@ -87,6 +88,7 @@ Task *task_spawn(lua_State *L, Loop *loop, Group *group, int index) {
   size_t size = group ? sizeof(GroupTask) : sizeof(Task);
   Task *task = (Task *)handle_new_callback(L, loop, KIND_TASK, size, index);
   list_init(&task->joiners);
+  task->handle.flags = loop->current == &loop->root ? FROM_MAIN_CHUNK : 0;
   handle_start_unowned(L, loop, &task->handle, -1);
   task->runnable.run = start;
   loop_enqueue(loop, &task->runnable);
@@ -222,6 +224,19 @@ static int l_spawn(lua_State *L) {
   return 1;
 }
 
+// top_level() -> true in the main chunk, and its function in a task that the main chunk has started
+static int l_top_level(lua_State *L) {
+  const Loop *loop = loop_of(L);
+  const Handle *origin = loop->current->origin;
+  if (origin && origin->kind == KIND_TASK && origin->flags & FROM_MAIN_CHUNK) {
+    anchor_push(&loop->anchors, origin->anchor, L);
+    lua_getiuservalue(L, -1, 1);
+  } else {
+    lua_pushboolean(L, loop->current == &loop->root);
+  }
+  return 1;
+}
+
 static int l_sleep(lua_State *L) {
   Loop *loop = loop_of(L);
   Nanos duration = check_duration(L, 1, "duration");
@@ -246,5 +261,6 @@ const HandleClass TASK_CLASS = {.kind = KIND_TASK,
                                 .keeps_values = true,
                                 .is_inert = true};
 
+const luaL_Reg TASK_INTERNALS[] = {{"top_level", l_top_level}, {NULL, NULL}};
 const luaL_Reg TASK_FUNCTIONS[] = {
     {"spawn", l_spawn}, {"detach", l_detach}, {"sleep", l_sleep}, {NULL, NULL}};

@@ -24,7 +24,7 @@ typedef struct {
 } GroupTask;
 
 extern const HandleClass TASK_CLASS;
-extern const luaL_Reg TASK_FUNCTIONS[];
+extern const luaL_Reg TASK_FUNCTIONS[], TASK_INTERNALS[];
 
 // A task runs once, so its status takes the place of the count.
 static inline TaskStatus task_status(const Task *task) {

@@ -1,6 +1,7 @@
 -- Inside the process of an isolated run. The script's top level runs again only to give the job its
 -- function: once it has declared the job and then waits or ends, all that it began is dropped.
 local activity = require "evhost.activity"
+local callbacks = require "evhost.jobs.isolate.callbacks"
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local remote = require "evhost.jobs.isolate.remote"
@@ -8,7 +9,10 @@ local runs = require "evhost.jobs.run"
 local wire = require "evhost.process.wire"
 
 local STANDARD_OUTPUT = 1
-local LOAD_PATIENCE = 60 -- a job that some event has declared in the host may never be here
+local LOAD_PATIENCE = 60 -- the top level may wait for something that only the host gets
+
+local NO_CALLBACKS = "it waits for one of the script's callbacks or tasks, which do not run here; "
+  .. "declare the job before that"
 
 local task ---@type evhost.Task? of the run, from when the job is declared
 
@@ -71,6 +75,16 @@ local function withhold(name, stand_in)
   end
 end
 
+---The host stores what the run prints.
+local function share_secrets()
+  local secret = ev.secret
+  rawset(ev, "secret", function(...)
+    local text = secret(...)
+    wire.send("secret", text)
+    return text
+  end)
+end
+
 ---@param address string
 ---@return table
 local function idle_server(address)
@@ -97,12 +111,16 @@ return function(script, standard_output)
   ev.mode, ev.worker = "run", { id = id, count = count }
   require("evhost.log").set_format(format or "text")
 
+  local patience ---@type evhost.Timer
+
   ---@param body function
   local function begin(body)
+    patience:cancel()
     internal.freeze_main_chunk()
     internal.disable_run() -- which also lets the run hold the loop without a warning
     activity.cancel()
-    remote.is_live, remote.on_stop, internal.is_rereading = true, stop, nil
+    remote.is_live, remote.on_stop = true, stop
+    callbacks.release()
     io.stdout:flush()
     if standard_output then
       internal.move_fd(standard_output, STANDARD_OUTPUT)
@@ -129,17 +147,21 @@ return function(script, standard_output)
       task = internal.hide(internal.detached(ev.spawn, begin, given.run))
     end
   end)
-  internal.is_rereading = true
   withhold("listen", idle_server)
-  withhold("defer", ev.spawn) -- a task, unlike a deferred call, can be cancelled
+  withhold "defer"
+  callbacks.withhold(briefing[3])
+  share_secrets()
   withhold "on_shutdown"
   withhold "exit"
 
   local missing = "it did not declare this job"
-  ev.after(LOAD_PATIENCE, fail_to_load, ("%s within %d s"):format(missing, LOAD_PATIENCE)):unref()
+  local late = ("%s within %d s"):format(missing, LOAD_PATIENCE)
+  patience = internal.hide(ev.after(LOAD_PATIENCE, fail_to_load, late)):unref()
   local loaded, problem = pcall(script, table.unpack(arg))
   if loaded then
     loaded, problem = pcall(ev.run)
   end
-  fail_to_load(loaded and missing or problem)
+  -- A deadlock is raised under plain Lua; the host cancels the main chunk for it.
+  local is_stuck = ev.cancelled(problem) or type(problem) == "string" and problem:find "^deadlock:"
+  fail_to_load(loaded and missing or is_stuck and NO_CALLBACKS or problem)
 end

@@ -1,5 +1,6 @@
 -- The script and its modules as they were when this host loaded them. Isolated runs load this and
 -- not the files, so an edit changes nothing until a reload, and a broken edit breaks nothing.
+local callbacks = require "evhost.jobs.isolate.callbacks"
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local wire = require "evhost.process.wire"
@@ -11,9 +12,12 @@ local snapshot = {}
 local NO_INTERPRETER = "option 'isolate' needs a script that the evhost or the lua command runs"
 local NOT_THE_SCRIPT = "under plain Lua, option 'isolate' needs a `run` from the main script or "
   .. "from a module that it requires"
+local NOT_AT_THE_TOP = "option 'isolate' needs a job that the script's top level declares, or a "
+  .. "function that it gives to ev.spawn: the run's process loads the script, and runs no callback"
 
 -- What every isolated run needs of ours is compiled once, here.
 local OWN_MODULES = {
+  "evhost.jobs.isolate.callbacks",
   "evhost.jobs.isolate.child",
   "evhost.jobs.isolate.remote",
   "evhost.jobs.run",
@@ -27,6 +31,7 @@ local launcher ---@type string[]
 local message ---@type string?
 local known_sources = { ["=[C]"] = true }
 local is_looking = false
+local declaring = setmetatable({}, { __mode = "k" }) ---@type table<function, string>
 
 ---Under plain Lua the loop runs inside the main chunk, so that is always on the stack.
 ---@return function?
@@ -101,9 +106,29 @@ local function comes_from_script(body)
   return false
 end
 
+---@param body function
+local function note_declaring_task(body)
+  local task = internal.top_level()
+  if task == true then
+    return
+  elseif type(task) ~= "function" or debug.getinfo(task, "S").what == "C" then
+    error(NOT_AT_THE_TOP, 0)
+  end
+  local place, known = callbacks.place_of(task), snapshot.declaring(body)
+  declaring[body] = known:find(place, 1, true) and known or known .. place
+end
+
+---Where the functions are whose tasks have declared a job with this `run`.
+---@param body function
+---@return string
+function snapshot.declaring(body)
+  return declaring[body] or ""
+end
+
 ---Called as an isolated job is declared. It raises if no process could run that.
 ---@param body function
 function snapshot.take(body)
+  note_declaring_task(body)
   if not script then
     take_script()
   end
