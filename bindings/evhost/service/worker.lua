@@ -15,17 +15,6 @@ local DEFAULT_GRACE = 20
 local is_retiring = false
 local servers = {} ---@type table<string, evhost.Server> by the supervisor's key for the socket
 local latest_key ---@type string
-local connections = 0
-local none_left ---@type evhost.Channel?
-
-local connection = setmetatable({}, {
-  __close = function()
-    connections = connections - 1
-    if connections == 0 and none_left then
-      none_left:close()
-    end
-  end,
-})
 
 ---Runs get all the time that they need; connections, which may never end, get the grace.
 local function retire()
@@ -37,10 +26,7 @@ local function retire()
     internal.jobs.retire()
   end
   ev.sleep(0) -- for the connections that were accepted last
-  if connections > 0 then
-    none_left = ev.channel()
-    ev.timeout(deadline - ev.now(), none_left.recv, none_left)
-  end
+  internal.await_connections(deadline - ev.now())
   ev.exit(0)
 end
 
@@ -103,12 +89,7 @@ end
 ---@return string? reason
 ---@return string? code
 local function serve(fd, fn)
-  local function counted(stream, peer)
-    connections = connections + 1
-    local _ <close> = connection
-    fn(stream, peer)
-  end
-  local server, reason, code = internal.serve(fd, internal.is_callable(fn) and counted or fn)
+  local server, reason, code = internal.serve(fd, fn)
   if server and is_retiring then
     server:cancel()
   elseif server then
