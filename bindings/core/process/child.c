@@ -6,6 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/process/cleaner.h"
+#include "core/process/session.h"
+
 // A process that outlasts SIGKILL by this long is stuck in the kernel, or is not ours to kill.
 #define PATIENCE_AFTER_KILL (2 * SECOND)
 #define LONGEST_PAUSE (32 * MILLISECOND)
@@ -29,7 +32,7 @@ static void close_pidfd(Child *child) {
   if (poller) fd_close(poller);
 }
 
-// It stays a zombie for now, which keeps its group's number from being used again.
+// It stays a zombie for now, which keeps its session's number from being used again.
 static void look_for_exit(Child *child) {
   if (child->has_exited) return;
   siginfo_t status = {0};
@@ -51,18 +54,33 @@ static void reap(Child *child) {
   child->is_reaped = true;
 }
 
-static bool is_group_empty(Child *child) {
+static bool is_session_empty(Child *child) {
   reap(child);
-  return kill(-child->pid, 0) < 0 && errno == ESRCH;
+  return !lifeline_finds_session(&child->lifeline, child->pid);
 }
 
-static bool is_group_dead(Child *child) {
+// Two looks in a row must find the same zombies, as one can miss what a dying process has forked.
+static bool is_session_dead(Child *child) {
   if (!child->has_exited) return false;
-  return is_group_empty(child) || zombies_are_all_that_is_left(&child->zombies, child->pid);
+  if (is_session_empty(child)) return true;
+  int before = child->zombie_count;
+  child->zombie_count = session_count_zombies(child->pid, child->looked_at);
+  return before > 0 && child->zombie_count == before;
+}
+
+// Finding them takes a look at every process, which most children are dead too soon to need.
+static void tell_others(Child *child) {
+  if (child->is_killed) {
+    session_signal_others(child->pid, SIGKILL, child->looked_at);
+  } else if (!child->has_told_others) {
+    session_signal_others(child->pid, SIGTERM, child->looked_at);
+    session_signal_others(child->pid, SIGCONT, child->looked_at);
+  }
+  child->has_told_others = true;
 }
 
 static void go_on_ending(Child *child, Nanos now) {
-  if (is_group_dead(child)) {
+  if (is_session_dead(child)) {
     child->is_ending = false;
     child->deadline = NEVER;
   } else if (now >= child->deadline) {
@@ -73,6 +91,8 @@ static void go_on_ending(Child *child, Nanos now) {
     child->pause = MILLISECOND;
     kill(-child->pid, SIGKILL);
   }
+  if (child->is_ending) tell_others(child);
+  child->looked_at = clock_now();
 }
 
 static void on_timer(uv_timer_t *timer);
@@ -81,6 +101,7 @@ static void set_timer(Child *child, Nanos now) {
   Nanos delay = child->deadline > now ? child->deadline - now : 0;
   bool must_look =
       child->has_exited ? child->is_ending || child->has_survivors : !child->exit.poller;
+  must_look |= child->is_ending && !child->has_told_others;
   if (must_look && child->pause < delay) delay = child->pause;
   if (must_look && child->pause < LONGEST_PAUSE) child->pause *= 2;
   if (must_look || child->deadline != NEVER)
@@ -113,6 +134,7 @@ static void on_pidfd(FdTable *table, FdListener *listener, int events) {
 }
 
 Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, Spawned *spawned) {
+  cleaner_start();
   Child *child = calloc(1, sizeof *child);
   *spawned = child ? spawn(request) : (Spawned){.error = ENOMEM};
   if (!child || spawned->error) {
@@ -122,6 +144,7 @@ Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, S
   Nanos now = clock_now();
   child->pid = spawned->pid;
   child->lifeline = spawned->lifeline;
+  cleaner_set(child->lifeline.ends[0], child->pid);
   child->deadline = nanos_add(now, timeout);
   child->pause = MILLISECOND;
   Poller *poller = NULL;
@@ -136,15 +159,22 @@ Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, S
 }
 
 bool child_watch_survivors(Child *child) {
-  child->has_survivors = !is_group_empty(child);
+  child->has_survivors = !is_session_empty(child);
   set_timer(child, clock_now());
   return child->has_survivors;
+}
+
+int child_signal(const Child *child, int number) {
+  int error = kill(-child->pid, number) < 0 ? errno : 0;
+  session_signal_others(child->pid, number, clock_now());
+  return error;
 }
 
 void child_end(Child *child, Nanos patience) {
   if (child->is_ending) return;
   Nanos now = clock_now();
   child->is_ending = true;
+  child->looked_at = now;
   child->deadline = nanos_add(now, patience);
   child->pause = MILLISECOND;
   kill(-child->pid, SIGTERM);
@@ -157,9 +187,10 @@ static void free_child(uv_handle_t *timer) {
 }
 
 void child_free(Child *child) {
-  if (!child->has_exited || child->is_ending) kill(-child->pid, SIGKILL);
+  if (!child->has_exited || child->is_ending) child_signal(child, SIGKILL);
   reap(child);
   close_pidfd(child);
+  cleaner_set(child->lifeline.ends[0], 0);
   lifeline_release(&child->lifeline);
   uv_close((uv_handle_t *)&child->timer, free_child);
 }

@@ -25,6 +25,12 @@ static int lifeline_open(Lifeline *lifeline) {
   return 0;
 }
 
+// Linux accepts a number as an owner for as long as any process has it as its id, its group or its
+// session. The lifeline is aimed there already, so asking changes nothing.
+bool lifeline_finds_session(const Lifeline *lifeline, pid_t session) {
+  return fcntl(lifeline->ends[0], F_SETOWN, -session) == 0;
+}
+
 // Where these exist, the calls without the suffix take 16-bit ids.
 #ifdef SYS_setgroups32
 enum { SET_GROUPS = SYS_setgroups32, SET_GID = SYS_setgid32, SET_UID = SYS_setuid32 };
@@ -47,6 +53,11 @@ static void reset_signal(int number) {
 static int lifeline_open(Lifeline *lifeline) {
   (void)lifeline;
   return 0;
+}
+
+bool lifeline_finds_session(const Lifeline *lifeline, pid_t session) {
+  (void)lifeline;
+  return kill(-session, 0) == 0 || errno != ESRCH;
 }
 
 static bool become_user(const SpawnRequest *request) {

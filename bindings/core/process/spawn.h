@@ -33,5 +33,8 @@ typedef struct {
 
 Spawned spawn(const SpawnRequest *request);
 
+// Whether the child's session has any member, even a zombie. Off Linux, whether its group has.
+bool lifeline_finds_session(const Lifeline *lifeline, pid_t session);
+
 // Lets the group live on. Harmless twice.
 void lifeline_release(Lifeline *lifeline);

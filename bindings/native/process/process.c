@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "core/loop/signals.h"
+#include "core/process/cleaner.h"
 #include "native/io/stream.h"
 #include "native/loop/arguments.h"
 #include "native/loop/handle.h"
@@ -23,8 +24,8 @@ static void finish(Loop *loop, Process *process) {
   anchor_drop(&loop->anchors, &process->self);
 }
 
-// The loop runs, and the host and the job's run stay, until the group is dead.
-static void end_group(Loop *loop, Process *process) {
+// The loop runs, and the host and the job's run stay, until the session is dead.
+static void end_session(Loop *loop, Process *process) {
   if (process->is_departing) return;
   process->is_departing = true;
   loop->departures++;
@@ -48,7 +49,7 @@ static void on_change(Child *child) {
   Loop *loop = process->loop;
   if (child->is_overdue && !process->is_departing) {
     process->has_timed_out = true;
-    end_group(loop, process);
+    end_session(loop, process);
   }
   if (!has_result(process)) return;
   process->code = child->code;
@@ -74,7 +75,7 @@ void process_follow(Process *process, Child *child) {
 
 static void cancel(Loop *loop, Handle *handle) {
   Process *process = (Process *)handle;
-  if (process->child) end_group(loop, process);
+  if (process->child) end_session(loop, process);
   handle_stop(loop, handle);
 }
 
@@ -131,7 +132,8 @@ static int l_kill(lua_State *L) {
   int number = lua_isnoneornil(L, 2) ? SIGTERM : check_signal(L, 2);
   check_no_more(L, 2);
   if (!process->child) return push_failure(L, "kill", ESRCH);
-  if (kill(-process->child->pid, number) < 0) return push_failure(L, "kill", errno);
+  int error = child_signal(process->child, number);
+  if (error) return push_failure(L, "kill", error);
   lua_pushboolean(L, true);
   return 1;
 }
@@ -197,6 +199,7 @@ static const HandleClass PROCESS_CLASS = {.kind = KIND_PROCESS,
                                           .keeps_values = true};
 
 void process_define(lua_State *L, Loop *loop) {
+  cleaner_open();
   handle_define(L, loop, &PROCESS_CLASS);
   slot_push(loop, SLOT_METATABLES + KIND_PROCESS, L);
   lua_pushlightuserdata(L, loop);
