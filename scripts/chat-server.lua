@@ -7,41 +7,36 @@ local ev = require "evhost"
 local log = require "evhost.log"
 
 local address = ... or "127.0.0.1:7000"
-local LONGEST_LINE, BACKLOG, PATIENCE = 4096, 100, "5s"
+local LONGEST_LINE, PATIENCE = 4096, "2s"
 
-local outboxes = {} -- a channel for each client's stream
+local clients = {} -- a set of streams
 
--- A client that has stopped reading is dropped, so it holds the room up only once.
+-- A write waits only once the system's buffer for that client is full. A client that then still
+-- doesn't read is dropped, so it holds the room up only once.
 local function broadcast(sender, text)
-  local others = {}
-  for stream, outbox in pairs(outboxes) do
-    others[stream] = stream ~= sender and outbox or nil
+  local others = {} -- a copy, as clients come and go while this waits
+  for stream in pairs(clients) do
+    others[stream] = stream ~= sender or nil
   end
-  for stream, outbox in pairs(others) do
-    if not ev.timeout(PATIENCE, outbox.send, outbox, text) then
-      outbox:close()
+  for stream in pairs(others) do
+    if clients[stream] and not ev.timeout(PATIENCE, stream.write, stream, text) then
+      clients[stream] = nil
       stream:close()
     end
   end
 end
 
 local function serve(stream, peer)
-  local outbox = ev.channel(BACKLOG)
-  outboxes[stream] = outbox
-  local writer = ev.spawn(function()
-    for text in outbox.recv, outbox do
-      stream:write(text)
-    end
-  end)
   stream:limit(LONGEST_LINE):write("welcome, ", peer, "\n")
-  local line = stream:read() -- nil at the end, and at a failure
-  while line do
+  clients[stream] = true
+  while clients[stream] do
+    local line = stream:read() -- nil at the end, and at a failure
+    if not line then
+      break
+    end
     broadcast(stream, ("%s: %s\n"):format(peer, log.escape((line:gsub("\r$", "")))))
-    line = stream:read()
   end
-  outboxes[stream] = nil
-  outbox:close()
-  writer:cancel()
+  clients[stream] = nil
   broadcast(stream, peer .. " has left\n")
 end
 

@@ -66,6 +66,28 @@ describe("scripts/chat-server.lua", function()
     assert.equal("welcome, " .. ann:address(), ann:read())
   end)
 
+  it("drops a client that stops reading, and outlives those that vanish", function()
+    local child <close> = ev.process { host.path, "scripts/chat-server.lua", "127.0.0.1:0" }
+    local address = await(child, "listening on (%S+)")
+    local deaf <close> = assert(ev.connect(address))
+    local rude <close> = assert(ev.connect(address))
+    local talker <close> = assert(ev.connect(address))
+    assert(deaf:read() and rude:read() and talker:read())
+    local _ <close> = ev.spawn(function()
+      while talker:write(("x"):rep(4000), "\n") do
+        rude:close() -- with input unread, which resets the connection
+      end
+    end)
+    local left = { [deaf:address()] = true, [rude:address()] = true }
+    while next(left) do
+      left[assert(talker:read()):match "^(%S+) has left$"] = nil
+    end
+    local newcomer <close> = assert(ev.connect(address))
+    assert.equal("welcome, " .. newcomer:address(), newcomer:read())
+    child:kill "SIGKILL"
+    assert.equal("", child.stderr:read "a")
+  end)
+
   it("passes lines on to the others, as text", function()
     local child <close> = ev.process { host.path, "scripts/chat-server.lua", "127.0.0.1:0" }
     local address = await(child, "listening on (%S+)")
