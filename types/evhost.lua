@@ -121,6 +121,11 @@ function ev.kill(pid, signal) end
 ---@return integer
 function ev.pid() end
 
+---Masks the text from now on, in the log and in the stored output and errors of runs.
+---@param text string
+---@return string text
+function ev.secret(text) end
+
 ---Runs the loop until nothing referenced is left. "once" waits for one turn, and "nowait" runs
 ---what is ready. The `evhost` command calls this after the script.
 ---@param mode? "default"|"once"|"nowait"

@@ -64,6 +64,12 @@ local ev = {}
 ---@return evhost.Task
 function ev.spawn(fn, ...) end
 
+---Starts a task that no run or group owns, as for a pool that is made on first use.
+---@param fn function
+---@param ... any
+---@return evhost.Task
+function ev.detach(fn, ...) end
+
 ---@param duration evhost.Duration 0 lets others run
 function ev.sleep(duration) end
 

@@ -287,6 +287,10 @@ local function new_follower(state)
   local function close()
     state:close()
   end
+  local function close_method(_, ...)
+    options.check_extra("follower:close", ...)
+    close()
+  end
   local function next_line()
     local line, cursor = take()
     if line then
@@ -302,7 +306,7 @@ local function new_follower(state)
     return line, cursor
   end
   return setmetatable(
-    { close = close },
+    { close = close_method },
     { __call = next_line, __close = close, __name = "follower" }
   )
 end
@@ -310,7 +314,8 @@ end
 ---@param path string
 ---@param given? evhost.FollowOptions
 ---@return evhost.Follower
-local function follow(path, given)
+local function follow(path, given, ...)
+  options.check_extra("ev.follow", ...)
   if type(path) ~= "string" or path == "" or path:find("\0", 1, true) then
     error("follow: path must be a file's name, got " .. type(path), 2)
   end

@@ -81,7 +81,8 @@ describe("an isolated run", function()
         local watcher = ev.watch(reader, "r", note)
         ev.every("1ms", note, "ticker") ev.after(0, note, "timer") ev.defer(note, "defer")
         ev.spawn(note, "task") ev.detach(note, "detached") ev.signal("SIGUSR1", note)
-        if ev.mode == "run" then ev.after(0, ev.exec, { "sh", "-c", "echo '<exec>' >&2", stderr = io.stderr }) end
+        local command = { "sh", "-c", "echo '<exec>' >&2", stderr = io.stderr }
+        if ev.mode == "run" then ev.after(0, ev.exec, command) end
         ev.kill(ev.pid(), "SIGUSR1")
         local word = ev.spawn(function() return ev.exec { "echo", "joined" }.stdout end):join()
         watcher:cancel()

@@ -75,3 +75,27 @@ describe("SIGPIPE", function()
     assert.equal("line\n", (shell.capture(command)))
   end)
 end)
+
+describe("SIGHUP", function()
+  local SCRIPT = [[
+    ev.on_shutdown(function()
+      print "stopping"
+      ev.sleep(0.05)
+      ev.kill(ev.pid(), "SIGHUP")
+      ev.sleep(0.01)
+      print "stopped"
+    end)
+    ev.kill(ev.pid(), "SIGHUP")
+    ev.sleep(%s)
+    print "went on"]]
+
+  it("shuts the host down in order, however often it comes", function()
+    local result = host.run(SCRIPT:format(100))
+    assert.same({ 129, "stopping\nstopped\n" }, { result.code, result.stdout })
+  end)
+
+  it("stays ignored under nohup", function()
+    local output = host.output(SCRIPT:format(0.01), { before = "trap '' HUP" })
+    assert.equal("went on\nstopping\nstopped\n", output)
+  end)
+end)

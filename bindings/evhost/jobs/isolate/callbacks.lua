@@ -44,7 +44,7 @@ local function silence(name, position)
   local real = originals[name]
   ev[name] = function(...)
     local arguments = table.pack(...)
-    local fn, handle, problem, code = arguments[position], nil, nil, nil
+    local fn, results = arguments[position], {}
     if not internal.is_rereading or is_called_by_us() or not internal.is_callable(fn) then
       return real(...)
     end
@@ -52,10 +52,10 @@ local function silence(name, position)
       if not internal.is_rereading then
         return fn(...)
       end
-      handle:cancel()
+      results[1]:cancel()
     end
-    handle, problem, code = real(table.unpack(arguments, 1, arguments.n))
-    return handle, problem, code
+    results = table.pack(real(table.unpack(arguments, 1, arguments.n)))
+    return table.unpack(results, 1, results.n)
   end
 end
 
