@@ -1,6 +1,6 @@
 ---@meta evhost.http
 
----An HTTP client that waits without blocking the loop.
+---An HTTP client and server that wait without blocking the loop.
 local http = {}
 
 ---@alias evhost.HttpFields table<string, string|number|boolean|(string|number)[]> a list repeats its name
@@ -45,5 +45,80 @@ function http.request(request) end
 ---@return string? message
 ---@return string|evhost.HttpResponse|nil detail a code such as "ETIMEDOUT", or the response that has a status from 400 up
 function http.get(url, options) end
+
+---@class evhost.Upload
+---@field filename string as the client gave it, without any folder
+---@field type string
+---@field body string
+
+---What a handler gets. A script can keep fields of its own on it.
+---@class evhost.IncomingRequest
+---@field method string
+---@field path string decoded
+---@field target string the path and query, as they were sent
+---@field params table<string, string> the route's `:name` and `*name`, decoded
+---@field query table<string, string|string[]> decoded; a name that repeats has a list
+---@field headers table<string, string> names are in lower case, and found in any case
+---@field peer string the client's address
+local Request = {}
+
+---Waits for the whole body. One that is too large, too slow or malformed ends the handler with a 4xx.
+---@return string
+function Request:body() end
+
+---The body as JSON. Bad JSON ends the handler with a 400.
+---@return any
+function Request:json() end
+
+---The body as a form, URL-encoded or multipart. A name that repeats has a list.
+---@return table<string, string|evhost.Upload|(string|evhost.Upload)[]>
+function Request:form() end
+
+---Answers with server-sent events, until the handler returns or the client leaves.
+---@param options? {headers?: evhost.HttpFields}
+---@return evhost.Events
+function Request:events(options) end
+
+---@class evhost.Events
+local Events = {}
+
+---Waits only while the client is far behind.
+---@param data string|number|table a table is sent as JSON
+---@param event? string
+---@param id? string|integer what a browser sends as `Last-Event-ID` when it connects again
+---@return true? done
+---@return string? message
+---@return string? code
+function Events:send(data, event, id) end
+
+---Ends the reply before the handler returns.
+function Events:close() end
+
+---@class evhost.HttpReply
+---@field status? integer 200 by default
+---@field headers? table<string, string|number|(string|number)[]> a list repeats its name
+---@field body? string|fun(write: fun(...: string|number): true?, string?, string?)
+---@field json? any a value to send as JSON
+---@field file? string the path of a file to send
+---@field root? string the folder that `file` is relative to, and cannot leave
+
+---@alias evhost.HttpHandler fun(request: evhost.IncomingRequest): string|evhost.HttpReply|nil
+
+---@class evhost.ServeOptions
+---@field max_head? number bytes in a request's line and headers; 32 KiB by default
+---@field max_body? number bytes in its body; 16 MiB by default
+---@field head_timeout? evhost.Duration for a whole head; 10 s by default
+---@field body_timeout? evhost.Duration for each 64 KiB of a body; 30 s by default
+---@field idle_timeout? evhost.Duration between requests; 75 s by default
+---@field send_timeout? evhost.Duration for a client that takes none of its reply; 60 s by default
+
+---Serves HTTP/1.1.
+---@param address string as for `ev.listen`
+---@param handlers table<string, evhost.HttpHandler>|evhost.HttpHandler routes such as "GET /users/:id", or one function
+---@param options? evhost.ServeOptions
+---@return evhost.Server? server
+---@return string? message
+---@return string? code
+function http.serve(address, handlers, options) end
 
 return http

@@ -1,6 +1,7 @@
 -- ev.listen and ev.connect: which of a name's addresses to use, and what to say on failure.
 local ev = require "evhost"
 local internal = require "evhost.internal"
+local options = require "evhost.options"
 local take_turn = require "evhost.take_turn"
 
 local net = {}
@@ -23,12 +24,9 @@ end
 
 ---@param what string the public function that was called
 ---@param address any
----@param surplus any what came after the last argument
-local function check_call(what, address, surplus)
+function net.check_address(what, address)
   if type(address) ~= "string" then
     error(("%s: address must be a string, got %s"):format(what, type(address)), 3)
-  elseif surplus ~= nil then
-    error(what .. ": it takes no options (ev.timeout limits any wait)", 3)
   end
   local kind, problem = internal.address_kind(address)
   if not kind then
@@ -40,7 +38,7 @@ end
 ---@return string[]? numeric
 ---@return string? reason
 ---@return string? code
-local function resolve(address)
+function net.resolve(address)
   if internal.address_kind(address) == "numeric" then
     return { address }
   end
@@ -84,7 +82,7 @@ end
 ---@return string? reason
 ---@return string? code
 function net.bind(address)
-  local addresses, reason, code = resolve(address)
+  local addresses, reason, code = net.resolve(address)
   local fd
   for _, numeric in ipairs(alternate(addresses or {}, false)) do
     fd, reason, code = internal.bind(numeric)
@@ -99,6 +97,10 @@ end
 ---supervisor; it may wait.
 net.get_listener = net.bind
 
+---What http.serve gives ev.listen in place of a function, to take the connections in C.
+---@type table<lightuserdata, true>
+net.acceptors = {}
+
 ---What accepts on that socket. A worker counts the connections here.
 net.serve = internal.serve
 
@@ -108,8 +110,9 @@ net.serve = internal.serve
 ---@return string? message
 ---@return string? code
 function net.listen(address, fn, ...)
-  check_call("listen", address, ...)
-  if not internal.is_callable(fn) then
+  net.check_address("listen", address)
+  options.check_extra("listen", ...)
+  if not (internal.is_callable(fn) or net.acceptors[fn]) then
     error("listen: fn must be a function, got " .. type(fn), 2)
   end
   internal.check_mode "ev.listen"
@@ -190,10 +193,11 @@ end
 ---@return string? message
 ---@return string? code
 function net.connect(address, ...)
-  check_call("connect", address, ...)
+  net.check_address("connect", address)
+  options.check_extra("connect", ...)
   take_turn()
   local stream
-  local addresses, reason, code = resolve(address)
+  local addresses, reason, code = net.resolve(address)
   while addresses do
     stream, reason, code = connect_to_any(alternate(addresses, addresses[1]:sub(1, 1) == "["))
     -- With its backlog full, a Unix socket refuses where TCP would wait, and can't be polled.

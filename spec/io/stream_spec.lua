@@ -235,3 +235,24 @@ describe("closing a stream #loop", function()
     assert.matches("stream expected, got FILE", raised(reader.read, io.stdout))
   end)
 end)
+
+it("calls on streams and fds refuse an argument too many", function()
+  local stream <close> = ev.socketpair()
+  for _, call in ipairs {
+    { ev.pipe, 1 },
+    { ev.socketpair, 1 },
+    { ev.stream, 0, 1 },
+    { ev.wait, stream, "w", 0, 1 },
+    { ev.watch, stream, "r", print, 1 },
+    { ev.watch_path, ".", print, 1 },
+    { stream.recv, stream, 1, 1 },
+    { stream.limit, stream, 1, 1, 1 },
+    { stream.getfd, stream, 1 },
+    { stream.address, stream, 1 },
+    { stream.peer, stream, 1 },
+    { stream.shutdown, stream, 1 },
+    { stream.close, stream, 1 },
+  } do
+    assert.matches("too many arguments", select(2, pcall(table.unpack(call))))
+  end
+end)

@@ -42,8 +42,37 @@ static ssize_t outcome(ssize_t count) {
   return errno == EINTR ? -EAGAIN : -errno;
 }
 
+static ssize_t send_to(Poller *poller, const char *bytes, size_t length) {
+  poller->is_stirred = true;
+  return outcome(send(poller->fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+int endpoint_flush(const Endpoint *endpoint) {
+  Layer *layer = endpoint->poller->layer;
+  if (!layer) return 0;
+  Buffer *unsent = &layer->unsent;
+  ssize_t sent = 0;
+  while (sent >= 0 && buffer_length(unsent) > 0) {
+    sent = send_to(endpoint->poller, buffer_front(unsent), buffer_length(unsent));
+    if (sent > 0) buffer_consume(unsent, (size_t)sent);
+  }
+  if (sent != -EAGAIN) buffer_free(unsent);
+  return sent < 0 ? (int)sent : 0;
+}
+
+static ssize_t write_through(const Endpoint *endpoint, const char *bytes, size_t length) {
+  Layer *layer = endpoint->poller->layer;
+  int error = endpoint_flush(endpoint);
+  if (error) return error;
+  ssize_t count = layer->class->write(layer, bytes, length);
+  error = endpoint_flush(endpoint);
+  return error && error != -EAGAIN ? error : count;
+}
+
 ssize_t endpoint_read(const Endpoint *endpoint, char *bytes, size_t length) {
   int fd = endpoint->poller->fd;
+  Layer *layer = endpoint->poller->layer;
+  if (layer) return layer->class->read(layer, bytes, length);
   if (endpoint->is_socket) return outcome(recv(fd, bytes, length, MSG_DONTWAIT));
   if (endpoint->may_block && !fd_ready_now(fd, FD_READ)) return -EAGAIN;
   return outcome(read(fd, bytes, length));
@@ -51,7 +80,8 @@ ssize_t endpoint_read(const Endpoint *endpoint, char *bytes, size_t length) {
 
 ssize_t endpoint_write(const Endpoint *endpoint, const char *bytes, size_t length) {
   int fd = endpoint->poller->fd;
-  if (endpoint->is_socket) return outcome(send(fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL));
+  if (endpoint->poller->layer) return write_through(endpoint, bytes, length);
+  if (endpoint->is_socket) return send_to(endpoint->poller, bytes, length);
   if (endpoint->may_block) {
     if (!fd_ready_now(fd, FD_WRITE)) return -EAGAIN;
     if (length > _POSIX_PIPE_BUF) length = _POSIX_PIPE_BUF; // all that being writable promises

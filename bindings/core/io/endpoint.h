@@ -15,3 +15,11 @@ int endpoint_borrow(FdTable *table, int fd, Endpoint *endpoint);
 // These return a count, or a negated errno.
 ssize_t endpoint_read(const Endpoint *endpoint, char *bytes, size_t length);
 ssize_t endpoint_write(const Endpoint *endpoint, const char *bytes, size_t length);
+
+// Sends what its layer has left to send. Returns 0 once that is nothing, or a negated errno.
+int endpoint_flush(const Endpoint *endpoint);
+
+static inline size_t endpoint_unsent(const Endpoint *endpoint) {
+  const Layer *layer = endpoint->poller->layer;
+  return layer ? buffer_length(&layer->unsent) : 0;
+}

@@ -111,6 +111,7 @@ static void destroy(Poller *poller) {
   if ((size_t)poller->fd < table->capacity && table->by_fd[poller->fd] == poller)
     table->by_fd[poller->fd] = NULL;
   table->armed_count -= poller->armed != 0;
+  if (poller->layer) poller->layer->class->free(poller->layer);
   int fd = poller->polled_fd;
   if (poller->has_poll)
     uv_close((uv_handle_t *)&poller->poll, free_poller);
@@ -192,7 +193,10 @@ void fd_close(Poller *poller) {
 void fd_want(FdListener *listener, int events) {
   Poller *poller = listener->poller;
   listener->wanted = events;
+  poller->is_stirred |= events != 0;
   if (!(listener->ready &= events)) list_remove(&listener->queued);
+  if (events & FD_READ && poller->layer && poller->layer->has_pending)
+    enqueue(&poller->table->ready_soon, listener, FD_READ);
   if (!(events & ~poller->armed)) return;
   if (poller->always_ready)
     enqueue(&poller->table->ready_soon, listener, events);
@@ -203,7 +207,7 @@ void fd_want(FdListener *listener, int events) {
 void fd_want_or_buffered(FdListener *listener, int events) {
   Poller *poller = listener->poller;
   fd_want(listener, events);
-  if (events & FD_READ && poller->input && buffer_length(poller->input) && !poller->always_ready)
+  if (events & FD_READ && fd_has_read_ahead(poller) && !poller->always_ready)
     enqueue(&poller->table->ready_soon, listener, FD_READ);
 }
 

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 #include <uv.h>
 
-#include "core/io/buffer.h"
+#include "core/io/layer.h"
 #include "core/loop/list.h"
 
 enum { FD_READ = UV_READABLE, FD_WRITE = UV_WRITABLE, FD_CLOSED = 0x100 };
@@ -28,7 +28,9 @@ typedef struct {
   int armed;     // the events that libuv polls for: maybe more than anyone still wants
   bool owned, has_poll, always_ready;
   bool drained;        // a read emptied it, and it has not been readable since
+  bool is_stirred;     // waited on or written to since the virtual clock last looked
   const Buffer *input; // what its owner has read ahead, which also counts as readable
+  Layer *layer;        // NULL for none; it is freed with the fd
   dev_t device;        // these tell a foreign fd from a later one with its number
   ino_t inode;
   int access;
@@ -74,6 +76,11 @@ void fd_detach(FdListener *listener);
 
 // Level-triggered, except that an always-ready fd notifies once for each call.
 void fd_want(FdListener *listener, int events);
+
+static inline bool fd_has_read_ahead(const Poller *poller) {
+  return (poller->input && buffer_length(poller->input)) ||
+         (poller->layer && poller->layer->has_pending);
+}
 
 // As fd_want, for a listener to which the owner's read-ahead counts as readable.
 void fd_want_or_buffered(FdListener *listener, int events);

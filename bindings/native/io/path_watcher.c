@@ -173,6 +173,7 @@ static int watch(lua_State *L, Nanos quiet) {
 }
 
 static int l_watch_path(lua_State *L) {
+  check_no_more(L, 2);
   return watch(L, QUIET);
 }
 

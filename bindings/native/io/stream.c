@@ -59,6 +59,23 @@ int stream_open(Loop *loop, Stream *stream, int fd, StreamType type) {
   return 0;
 }
 
+void stream_adopt(Stream *stream, Poller *poller) {
+  stream->endpoint =
+      (Endpoint){.poller = poller, .can_read = true, .can_write = true, .is_socket = true};
+  stream->is_shut_down = stream->drains = stream->is_retiring = false;
+  stream->write_error = 0;
+  attach(stream);
+}
+
+void stream_release(Stream *stream) {
+  deadline_stop(&stream->stall);
+  fd_detach(&stream->reading);
+  fd_detach(&stream->writing);
+  stream->endpoint.poller->input = NULL;
+  stream->endpoint.poller = NULL;
+  stream->is_closed = true;
+}
+
 void stream_close(Loop *loop, Stream *stream) {
   if (stream->is_closed) return;
   stream->is_closed = true;
@@ -86,25 +103,30 @@ int stream_push_closed(lua_State *L) {
   return push_failure(L, "the stream was closed", ECANCELED);
 }
 
-static int l_close(lua_State *L) {
+static int close_self(lua_State *L) {
   Loop *loop = loop_of(L);
   stream_close(loop, check_self(L, loop));
   lua_pushboolean(L, true);
   return 1;
 }
 
-// Output is left only as Lua closes, and gets one last try.
+static int l_close(lua_State *L) {
+  check_no_more(L, 1);
+  return close_self(L);
+}
+
 static int l_gc(lua_State *L) {
   Loop *loop = loop_of(L);
   Stream *stream = stream_at(L, 1);
   stream_close(loop, stream);
-  buffer_free(&stream->output);
-  stream_flush(loop, stream);
-  anchor_drop(&loop->anchors, &stream->self);
+  buffer_free(&stream->input);
+  stream->is_collected = true;
+  if (!stream->is_flushing) anchor_drop(&loop->anchors, &stream->self);
   return 0;
 }
 
 static int l_getfd(lua_State *L) {
+  check_no_more(L, 1);
   lua_pushinteger(L, stream_check(L, loop_of(L))->endpoint.poller->fd);
   return 1;
 }
@@ -117,6 +139,7 @@ static void set_limit(lua_State *L, int index, size_t *limit) {
 }
 
 static int l_limit(lua_State *L) {
+  check_no_more(L, 3);
   Stream *stream = stream_check(L, loop_of(L));
   set_limit(L, 2, &stream->line_limit);
   set_limit(L, 3, &stream->whole_limit);
@@ -148,14 +171,17 @@ static int push_pair(lua_State *L, bool is_socket) {
 }
 
 static int l_pipe(lua_State *L) {
+  check_no_more(L, 0);
   return push_pair(L, false);
 }
 
 static int l_socketpair(lua_State *L) {
+  check_no_more(L, 0);
   return push_pair(L, true);
 }
 
 int stream_from_fd(lua_State *L) {
+  check_no_more(L, 1);
   Loop *loop = loop_of(L);
   int fd = check_fd(L, loop, 1);
   lua_settop(L, 1);
@@ -178,7 +204,7 @@ static const luaL_Reg METHODS[] = {{"read", stream_read},
                                    {"limit", l_limit},
                                    {"address", stream_address},
                                    {"peer", stream_peer},
-                                   {"__close", l_close},
+                                   {"__close", close_self},
                                    {"__gc", l_gc},
                                    {NULL, NULL}};
 

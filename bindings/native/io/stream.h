@@ -11,6 +11,12 @@ typedef struct {
   Endpoint endpoint;
   bool is_closed; // to the script; the fd stays open until `output` is sent
   bool is_shut_down;
+  bool is_flushing;  // it has output to send, which keeps the loop running
+  bool is_collected; // and so goes once that is sent
+  // Closing a socket that has input resets it, and the peer may lose what we sent. One that drains
+  // ends its output first, and throws input away until the peer has closed, for a short while.
+  bool drains;
+  bool is_retiring; // its server has closed, so the protocol on it should end at its next pause
 
   FdListener reading;
   Link readers;
@@ -23,8 +29,8 @@ typedef struct {
   Link writers;
   Buffer output;   // small writes that were accepted, to be sent together
   Link corked;     // in loop->corked
-  Anchor flushing; // keeps the stream and the loop alive while there is output
-  Deadline linger; // for a closed stream to send more of it
+  Nanos patience;  // how long the peer may take none of the output; 0 for as long as it is open
+  Deadline stall;  // when that is over
   int write_error; // met while sending `output`, for the next write to report
 } Stream;
 
@@ -54,6 +60,12 @@ typedef enum { STREAM_READ_END, STREAM_WRITE_END, STREAM_SOCKET } StreamType;
 // Gives it a non-blocking fd of ours. Returns 0, or an errno after closing the fd.
 int stream_open(Loop *loop, Stream *stream, int fd, StreamType type);
 
+// Opens a stream that has no fd on a socket that we own.
+void stream_adopt(Stream *stream, Poller *poller);
+
+// Undoes that, and leaves the socket open. Nothing may be buffered, and nobody waiting.
+void stream_release(Stream *stream);
+
 // Harmless twice. Runs no Lua.
 void stream_close(Loop *loop, Stream *stream);
 
@@ -74,13 +86,40 @@ int stream_recv(lua_State *L);
 int stream_lines(lua_State *L);
 void stream_on_readable(FdTable *table, FdListener *listener, int events);
 
+// Adds to `input`. Returns a count, 0 at the end, or a negated errno.
+ssize_t stream_fill(Stream *stream);
+
+// Parks until there may be more input, or the stream is closed. Returns WAITING.
+int stream_await_input(lua_State *L, Fiber *fiber, Stream *stream, WaitStep next);
+
 // stream_write.c
 int stream_write(lua_State *L);
 int stream_shutdown(lua_State *L);
+
+// stream_flush.c
+enum { STREAM_MOST_CORKED = 64 << 10 };
+
 void stream_on_writable(FdTable *table, FdListener *listener, int events);
 
 // Sends what it can of `output`, the rest when it can, and then closes the fd if that is due.
 void stream_flush(Loop *loop, Stream *stream);
 
+// The same, as soon as the running fiber stops.
+void stream_cork(Loop *loop, Stream *stream);
+
 // Flushes the streams that the fiber which just stopped was writing to.
 void streams_uncork(Loop *loop);
+
+// Parks until `output` is sent and there is room for more, or writing has failed. Returns WAITING.
+int stream_await_room(lua_State *L, Fiber *fiber, Stream *stream, WaitStep next);
+
+// For a protocol that adds whole messages to `output`: whether it may add one now. If not, it
+// should wait for room.
+bool stream_has_room(Loop *loop, Stream *stream);
+
+// wait_perform for such a protocol's step. The first message to a stream that has room lets nothing
+// else run, so a loop that sends to each of many streams is not interrupted. `stream` may be NULL.
+int stream_perform_send(lua_State *L, Loop *loop, const Stream *stream, WaitStep step);
+
+// Throws away the input of a closed stream that drains.
+void stream_drain(Loop *loop, Stream *stream);

@@ -19,6 +19,10 @@ enum { LINE = 1, LINE_WITH_END = 2, WHOLE = 4, EXACTLY = 8, AT_MOST = 16, RAISES
 void stream_on_readable(FdTable *table, FdListener *listener, int events) {
   if (events == FD_CLOSED) return;
   Stream *stream = CONTAINER(listener, Stream, reading);
+  if (stream->is_closed) {
+    stream_drain(loop_of_fds(table), stream);
+    return;
+  }
   fd_want(listener, 0);
   while (!list_is_empty(&stream->readers))
     wait_wake_first(loop_of_fds(table), wait_first(&stream->readers));
@@ -80,16 +84,23 @@ static int take_rest(lua_State *L, Stream *stream, Format format) {
   return 1;
 }
 
-static ssize_t fill(Stream *stream) {
+ssize_t stream_fill(Stream *stream) {
   Buffer *input = &stream->input;
   if (!buffer_reserve(input, stream->read_size)) return -ENOMEM;
   ssize_t count = endpoint_read(&stream->endpoint, input->bytes + input->end, stream->read_size);
+  if (endpoint_unsent(&stream->endpoint)) stream_flush(stream->loop, stream);
   if (count <= 0) return count;
   input->end += (size_t)count;
   Poller *poller = stream->endpoint.poller;
-  poller->drained = (size_t)count < stream->read_size && !poller->always_ready;
+  poller->drained = (size_t)count < stream->read_size && !poller->always_ready &&
+                    !(poller->layer && poller->layer->has_pending);
   if ((size_t)count == stream->read_size && count < LARGEST_READ) stream->read_size *= 2;
   return count;
+}
+
+int stream_await_input(lua_State *L, Fiber *fiber, Stream *stream, WaitStep next) {
+  fd_want(&stream->reading, FD_READ);
+  return wait_in_line(L, fiber, WAIT_FOR_EVENT, &stream->readers, next);
 }
 
 static int read_step(lua_State *L, Loop *loop, Fiber *fiber) {
@@ -105,13 +116,12 @@ static int read_step(lua_State *L, Loop *loop, Fiber *fiber) {
       return wait_interpose(L, loop, fiber, read_step);
     // After a short read another would most likely find nothing, so poll first.
     if (stream->endpoint.poller->drained && wait_is_possible(L, fiber)) break;
-    ssize_t got = fill(stream);
+    ssize_t got = stream_fill(stream);
     if (got == 0) return take_rest(L, stream, format);
     if (got == -EAGAIN) break;
     if (got < 0) return push_error(L, format, "read", (int)-got);
   }
-  fd_want(&stream->reading, FD_READ);
-  return wait_in_line(L, fiber, WAIT_FOR_EVENT, &stream->readers, read_step);
+  return stream_await_input(L, fiber, stream, read_step);
 }
 
 static Stream *check_readable(lua_State *L, Loop *loop) {
@@ -151,6 +161,7 @@ int stream_read(lua_State *L) {
 }
 
 int stream_recv(lua_State *L) {
+  check_no_more(L, 2);
   Loop *loop = loop_of(L);
   check_readable(L, loop);
   lua_Integer most = luaL_optinteger(L, 2, LUA_MAXINTEGER);

@@ -4,78 +4,15 @@
 // One exception saves a system call for each reply to pipelined requests. While a socket has input
 // buffered, small writes to it are corked, and sent together as soon as the fiber stops running.
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "native/io/stream.h"
-#include "native/io/watch.h"
 #include "native/loop/arguments.h"
 #include "native/tasks/wait.h"
 
-enum { MOST_CORKED = 64 << 10, LARGEST_GATHERED = 4096 };
+enum { LARGEST_GATHERED = 4096 };
 enum { AT_STREAM = 1, AT_TEXT };
-
-static _Thread_local Loop *corking_loop;
-
-// A peer that never reads must not keep a closed stream's fd, and the loop, for ever.
-static const Nanos LINGER = 60 * SECOND;
-
-static void give_up_flushing(Loop *loop, Deadline *linger) {
-  Stream *stream = CONTAINER(linger, Stream, linger);
-  buffer_free(&stream->output);
-  stream_flush(loop, stream);
-}
-
-static void stop_flushing(Loop *loop, Stream *stream) {
-  if (!stream->flushing) return;
-  deadline_stop(&stream->linger);
-  anchor_drop(&loop->anchors, &stream->flushing);
-  loop->references--;
-  loop->event_sources--;
-}
-
-void stream_flush(Loop *loop, Stream *stream) {
-  Buffer *output = &stream->output;
-  list_remove(&stream->corked);
-  while (buffer_length(output) > 0) {
-    ssize_t sent = endpoint_write(&stream->endpoint, buffer_front(output), buffer_length(output));
-    if (sent == -EAGAIN) {
-      fd_want(&stream->writing, FD_WRITE);
-      if (stream->is_closed) deadline_start(loop, &stream->linger, LINGER, give_up_flushing);
-      return;
-    }
-    if (sent < 0) stream->write_error = (int)-sent;
-    buffer_consume(output, sent < 0 ? buffer_length(output) : (size_t)sent);
-  }
-  buffer_free(output);
-  stop_flushing(loop, stream);
-  if (!stream->is_closed || !stream->endpoint.poller) return;
-  fd_close(stream->endpoint.poller);
-  stream->endpoint.poller = NULL;
-}
-
-void streams_uncork(Loop *loop) {
-  corking_loop = NULL;
-  while (!list_is_empty(&loop->corked))
-    stream_flush(loop, CONTAINER(loop->corked.next, Stream, corked));
-}
-
-// For a fiber that calls os.exit.
-static void uncork_at_exit(void) {
-  if (corking_loop) streams_uncork(corking_loop);
-}
-
-void stream_on_writable(FdTable *table, FdListener *listener, int events) {
-  if (events == FD_CLOSED) return;
-  Loop *loop = loop_of_fds(table);
-  Stream *stream = CONTAINER(listener, Stream, writing);
-  fd_want(listener, 0);
-  stream_flush(loop, stream);
-  if (buffer_length(&stream->output) > 0 || list_is_empty(&stream->writers)) return;
-  wait_wake_first(loop, wait_first(&stream->writers));
-  if (!list_is_empty(&stream->writers)) fd_want(listener, FD_WRITE);
-}
 
 static int succeed(lua_State *L) {
   lua_settop(L, AT_STREAM);
@@ -83,13 +20,8 @@ static int succeed(lua_State *L) {
 }
 
 static bool has_turn(Loop *loop, Stream *stream) {
-  if (stream->flushing) stream_flush(loop, stream);
-  return !stream->flushing && list_is_empty(&stream->writers);
-}
-
-static int wait_for_turn(lua_State *L, Fiber *fiber, Stream *stream, WaitStep next) {
-  fd_want(&stream->writing, FD_WRITE);
-  return wait_in_line(L, fiber, WAIT_FOR_EVENT, &stream->writers, next);
+  if (stream->is_flushing) stream_flush(loop, stream);
+  return !stream->is_flushing && list_is_empty(&stream->writers);
 }
 
 // Returns how many bytes are sent by now, or a negated errno.
@@ -97,9 +29,11 @@ static ssize_t send_from(Stream *stream, const char *bytes, size_t length, size_
   if (stream->write_error) return -stream->write_error;
   while (done < length) {
     ssize_t sent = endpoint_write(&stream->endpoint, bytes + done, length - done);
-    if (sent < 0) return sent == -EAGAIN ? (ssize_t)done : sent;
+    if (sent == -EAGAIN) break;
+    if (sent < 0) return sent;
     done += (size_t)sent;
   }
+  if (endpoint_unsent(&stream->endpoint)) stream_flush(stream->loop, stream);
   return (ssize_t)done;
 }
 
@@ -114,7 +48,7 @@ static int write_rest(lua_State *L, Fiber *fiber, Stream *stream, size_t done) {
   bool must_share = length - done > LARGEST_SHARE && wait_is_possible(L, fiber);
   ssize_t sent = send_from(stream, text, must_share ? done + LARGEST_SHARE : length, done);
   if (sent < 0) return push_failure(L, "write", (int)-sent);
-  if ((size_t)sent == length) return succeed(L);
+  if ((size_t)sent == length && !stream->is_flushing) return succeed(L);
   fd_want(&stream->writing, FD_WRITE);
   wait_in_line(L, fiber, WAIT_FOR_EVENT, stream->writers.next, continue_write); // at the front
   fiber->count = sent;
@@ -140,26 +74,17 @@ static size_t gather(lua_State *L, char *into) {
 }
 
 static bool cork(lua_State *L, Loop *loop, Stream *stream, size_t length) {
-  static bool uncorks_at_exit;
   Buffer *output = &stream->output;
-  if (!stream->flushing) {
-    if (!uncorks_at_exit) uncorks_at_exit = atexit(uncork_at_exit) == 0;
-    if (!anchor_has_room(&loop->anchors) || !buffer_reserve(output, LARGEST_GATHERED)) return false;
-    lua_pushvalue(L, AT_STREAM);
-    stream->flushing = anchor_add(&loop->anchors, L);
-    loop->references++;
-    loop->event_sources++;
-    list_append(&loop->corked, &stream->corked);
-    corking_loop = loop;
-  }
+  if (!stream->is_flushing && !buffer_reserve(output, LARGEST_GATHERED)) return false;
   if (output->capacity - output->end < length && !buffer_reserve(output, length)) return false;
   output->end += gather(L, output->bytes + output->end);
+  stream_cork(loop, stream);
   return true;
 }
 
 static bool should_cork(const Loop *loop, const Stream *stream, size_t length) {
-  return (buffer_length(&stream->input) > 0 || stream->flushing) && stream->endpoint.is_socket &&
-         buffer_length(&stream->output) + length <= MOST_CORKED && !stream->write_error &&
+  return (buffer_length(&stream->input) > 0 || stream->is_flushing) && stream->endpoint.is_socket &&
+         buffer_length(&stream->output) + length <= STREAM_MOST_CORKED && !stream->write_error &&
          stream->endpoint.can_write && list_is_empty(&stream->writers) &&
          loop->current != &loop->root && loop->current != &loop->between;
 }
@@ -176,13 +101,13 @@ static int write_step(lua_State *L, Loop *loop, Fiber *fiber) {
     gather(L, gathered);
     ssize_t sent = send_from(stream, gathered, length, 0);
     if (sent < 0) return push_failure(L, "write", (int)-sent);
-    if ((size_t)sent == length) return succeed(L);
+    if ((size_t)sent == length && !stream->is_flushing) return succeed(L);
     done = (size_t)sent;
   }
   lua_concat(L, lua_gettop(L) - AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L); // by a finalizer
   if (has_turn(loop, stream)) return write_rest(L, fiber, stream, done);
-  wait_for_turn(L, fiber, stream, continue_write);
+  stream_await_room(L, fiber, stream, continue_write);
   fiber->count = (lua_Integer)done;
   return WAITING;
 }
@@ -218,9 +143,14 @@ int stream_write(lua_State *L) {
 
 // A pipe has no half to close, so there the end of output is the end of the stream.
 static int shut_down(lua_State *L, Loop *loop, Fiber *fiber) {
-  (void)fiber;
   Stream *stream = stream_at(L, AT_STREAM);
   if (stream->is_closed) return stream_push_closed(L);
+  Layer *layer = stream->endpoint.poller->layer;
+  if (layer && !stream->write_error) {
+    layer->class->end_output(layer);
+    stream_flush(loop, stream);
+    if (stream->is_flushing) return stream_await_room(L, fiber, stream, shut_down);
+  }
   int error = stream->is_shut_down ? 0 : stream->write_error;
   if (!stream->endpoint.is_socket)
     stream_close(loop, stream);
@@ -234,9 +164,10 @@ static int shut_down(lua_State *L, Loop *loop, Fiber *fiber) {
 }
 
 int stream_shutdown(lua_State *L) {
+  check_no_more(L, 1);
   Loop *loop = loop_of(L);
   Stream *stream = check_writable(L, loop);
   Fiber *fiber = loop->current;
   if (has_turn(loop, stream)) return shut_down(L, loop, fiber);
-  return wait_finish(L, loop, fiber, wait_for_turn(L, fiber, stream, shut_down));
+  return wait_finish(L, loop, fiber, stream_await_room(L, fiber, stream, shut_down));
 }

@@ -62,6 +62,7 @@ static void cancel(Loop *loop, Handle *handle) {
 }
 
 static int l_watch(lua_State *L) {
+  check_no_more(L, 3);
   Loop *loop = loop_of(L);
   int fd = check_fd(L, loop, 1);
   int events = check_events(L, 2);
@@ -131,7 +132,7 @@ static int wait_step(lua_State *L, Loop *loop, Fiber *fiber) {
   // Asking first is cheaper than setting up a duplicate, and is all that a zero timeout can do.
   Poller *owned = fd_owned(&loop->fds, fd);
   if (!owned || timeout == 0) {
-    bool is_buffered = events & FD_READ && owned && owned->input && buffer_length(owned->input);
+    bool is_buffered = events & FD_READ && owned && fd_has_read_ahead(owned);
     int ready = is_buffered ? FD_READ : fd_ready_now(fd, events);
     if (ready < 0) return raise_bad_fd(L, fd, errno);
     if (owned && ready & FD_READ) owned->drained = false;
@@ -144,6 +145,7 @@ static int wait_step(lua_State *L, Loop *loop, Fiber *fiber) {
 }
 
 static int l_wait(lua_State *L) {
+  check_no_more(L, 3);
   Loop *loop = loop_of(L);
   int fd = check_fd(L, loop, 1);
   int events = check_events(L, 2);

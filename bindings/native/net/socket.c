@@ -78,6 +78,7 @@ static int l_remove_stale_socket(lua_State *L) {
 }
 
 static int push_end(lua_State *L, const char *what, int (*get)(int, SocketAddress *)) {
+  check_no_more(L, 1);
   SocketAddress address;
   int error = get(stream_check(L, loop_of(L))->endpoint.poller->fd, &address);
   if (error) return push_failure(L, what, error);

@@ -8,7 +8,7 @@
 static const char MODULE_KEY[] = "evhost.curl";
 static const char TRANSFER_TYPE[] = "evhost.curl.transfer";
 
-enum { UP_LOOP = 1, UP_EXTENSION, UP_SESSION };
+enum { UP_LOOP = 1, UP_SESSION };
 enum { AT_REQUEST = 1, AT_TRANSFER };
 enum { MANY_TRANSFERS = 64 };
 
@@ -32,7 +32,7 @@ static void leave_client(Loop *loop, Fiber *fiber) {
 
 static void end_transfer(Transfer *transfer, CURLcode result) {
   transfer->result = result;
-  transfer->extension->wait_wake(transfer->fiber->loop, transfer->fiber);
+  api->wait_wake(transfer->fiber->loop, transfer->fiber);
 }
 
 static void on_done(CURL *easy, CURLcode result) {
@@ -89,33 +89,28 @@ static int finish(lua_State *L, Loop *loop, Fiber *fiber) {
 // perform(request) -> response, status line, location | nil, reason, code
 static int l_perform(lua_State *L) {
   Loop *loop = loop_of(L);
-  const Extension *extension = lua_touserdata(L, lua_upvalueindex(UP_EXTENSION));
   Session *session = lua_touserdata(L, lua_upvalueindex(UP_SESSION));
   if (session->is_closed) return luaL_error(L, "the event loop is closed");
   luaL_checktype(L, AT_REQUEST, LUA_TTABLE);
   lua_settop(L, AT_REQUEST);
   Transfer *transfer = lua_newuserdatauv(L, sizeof *transfer, 0);
-  *transfer = (Transfer){.client = &session->client,
-                         .extension = extension,
-                         .upload_fd = -1,
-                         .download.fd = -1,
-                         .result = CURLE_FAILED_INIT};
+  *transfer = (Transfer){
+      .client = &session->client, .upload_fd = -1, .download.fd = -1, .result = CURLE_FAILED_INIT};
   luaL_setmetatable(L, TRANSFER_TYPE);
   lua_toclose(L, AT_TRANSFER);
   if (loop->is_hosted && session->client.transfer_count == MANY_TRANSFERS)
-    extension->socket_raise_fd_limit();
+    api->socket_raise_fd_limit();
   if (!transfer_prepare(L, transfer, AT_REQUEST)) return transfer_push_outcome(L, transfer);
 
   Fiber *fiber = loop->current;
-  if (!extension->wait_park(L, fiber, WAIT_FOR_EVENT, finish))
-    return extension->wait_suspend(L, loop, fiber);
+  if (!api->wait_park(L, fiber, WAIT_FOR_EVENT, finish)) return api->wait_suspend(L, loop, fiber);
   if (join_client(loop, fiber, transfer)) {
     client_work(transfer->client); // in this task's time, which the loop rations
   } else {
     transfer_fail(transfer, ENOMEM, "not enough memory or fds");
-    extension->wait_wake(loop, fiber);
+    api->wait_wake(loop, fiber);
   }
-  return extension->wait_suspend(L, loop, fiber);
+  return api->wait_suspend(L, loop, fiber);
 }
 
 static int close_session(lua_State *L) {
@@ -127,13 +122,8 @@ static int close_session(lua_State *L) {
 
 // Pushes the upvalues of l_perform.
 static void open_session(lua_State *L) {
-  lua_getglobal(L, "require");
-  lua_pushliteral(L, "evhost.internal");
-  lua_call(L, 1, 1);
-  lua_getfield(L, -1, "extension");
-  lua_remove(L, -2);
-  lua_call(L, 0, 2);
-  Loop *loop = lua_touserdata(L, -2);
+  Loop *loop = extension_open(L);
+  lua_pushlightuserdata(L, loop);
   Session *session = lua_newuserdatauv(L, sizeof *session, 0);
   lua_createtable(L, 0, 1);
   lua_pushcfunction(L, close_session);

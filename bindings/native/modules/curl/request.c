@@ -171,8 +171,8 @@ void transfer_free(Transfer *transfer) {
   curl_slist_free_all(transfer->request_headers);
   if (transfer->upload_fd >= 0) close(transfer->upload_fd);
   download_close(&transfer->download);
-  transfer->extension->buffer_free(&transfer->head);
-  transfer->extension->buffer_free(&transfer->body);
+  api->buffer_free(&transfer->head);
+  api->buffer_free(&transfer->body);
   transfer->easy = NULL;
   transfer->request_headers = NULL;
   transfer->upload_fd = -1;

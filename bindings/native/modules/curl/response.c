@@ -23,7 +23,7 @@ bool transfer_fail_output(Transfer *transfer, int error) {
 }
 
 static bool keep(Transfer *transfer, Buffer *buffer, const char *bytes, size_t count) {
-  return transfer->extension->buffer_append(buffer, bytes, count) ||
+  return api->buffer_append(buffer, bytes, count) ||
          transfer_fail(transfer, ENOMEM, "not enough memory");
 }
 
@@ -149,7 +149,7 @@ static int push_reason(lua_State *L, const char *reason, const char *code) {
   return 3;
 }
 
-static int push_failure(lua_State *L, const Transfer *transfer) {
+static int push_failed_transfer(lua_State *L, const Transfer *transfer) {
   if (transfer->own_error)
     return push_reason(L, transfer->own_reason, error_text(transfer->own_error).code);
   // libcurl says only that it could not connect.
@@ -161,12 +161,12 @@ static int push_failure(lua_State *L, const Transfer *transfer) {
 }
 
 int transfer_push_outcome(lua_State *L, Transfer *transfer) {
-  if (transfer->result != CURLE_OK) return push_failure(L, transfer);
+  if (transfer->result != CURLE_OK) return push_failed_transfer(L, transfer);
   bool is_file = goes_to_file(transfer);
   int error = is_file ? download_commit(&transfer->download) : 0;
   if (error) {
     transfer_fail_output(transfer, error);
-    return push_failure(L, transfer);
+    return push_failed_transfer(L, transfer);
   }
   lua_createtable(L, 0, 5);
   push_head(L, transfer);

@@ -8,7 +8,6 @@
 
 typedef struct {
   Client *client;
-  const Extension *extension;
   Fiber *fiber;         // while the client has it
   uv_timer_t *deadline; // for as long as `fiber`
   double timeout;

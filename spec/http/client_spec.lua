@@ -242,7 +242,7 @@ describe("a failure", function()
     } do
       request.url = server.url
       assert.matches(
-        "http_spec.lua:%d+: http.request: .*" .. pattern,
+        "client_spec.lua:%d+: http.request: .*" .. pattern,
         raised(function()
           http.request(request)
         end)
