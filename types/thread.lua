@@ -20,6 +20,9 @@ function Port:getfd() end
 ---On the creator's side, also waits a moment for the thread to end.
 function Port:close() end
 
+---From now on, `close` does not wait for the thread.
+function Port:detach() end
+
 ---Runs `require(module)(port, greeting)` in a new thread.
 ---@param module string
 ---@param path string its `package.path`

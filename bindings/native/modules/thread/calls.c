@@ -6,8 +6,22 @@
 
 #include "varint.h"
 
-enum tag { TAG_NIL, TAG_FALSE, TAG_TRUE, TAG_INTEGER, TAG_FLOAT, TAG_STRING, TAG_TABLE, TAG_END };
-enum { MAX_DEPTH = 16, SMALL_CALL = 512 };
+// What evhost.json decodes can be packed: its null, and its mark on arrays.
+#define ARRAY_MARK "evhost.json.array"
+
+enum tag {
+  TAG_NIL,
+  TAG_FALSE,
+  TAG_TRUE,
+  TAG_INTEGER,
+  TAG_FLOAT,
+  TAG_STRING,
+  TAG_TABLE,
+  TAG_END,
+  TAG_NULL,
+  TAG_ARRAY
+};
+enum { MAX_DEPTH = 100, SMALL_CALL = 512 };
 
 // Counts every byte, and stores those that fit: a large call is measured by its first pass.
 struct writer {
@@ -32,6 +46,14 @@ static void put_tag(struct writer *writer, enum tag tag) {
 static void put_integer(struct writer *writer, enum tag tag, lua_Integer integer) {
   char bytes[1 + MAX_VARINT] = {(char)tag};
   put(writer, bytes, varint_put(bytes + 1, integer) - bytes);
+}
+
+static enum tag tag_of_table(lua_State *L, int index) {
+  if (!lua_getmetatable(L, index)) return TAG_TABLE;
+  luaL_getmetatable(L, ARRAY_MARK);
+  int is_array = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return is_array ? TAG_ARRAY : TAG_TABLE;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
@@ -60,9 +82,10 @@ static void put_value(lua_State *L, struct writer *writer, int index, int depth)
     return;
   }
   case LUA_TTABLE:
-    if (depth == MAX_DEPTH) luaL_error(L, "cannot pack tables nested so deeply");
+    if (depth == MAX_DEPTH)
+      luaL_error(L, "cannot pack a cycle, or tables nested over %d deep", MAX_DEPTH);
     luaL_checkstack(L, 2, NULL);
-    put_tag(writer, TAG_TABLE);
+    put_tag(writer, tag_of_table(L, index));
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
       put_value(L, writer, lua_gettop(L) - 1, depth + 1);
       put_value(L, writer, lua_gettop(L), depth + 1);
@@ -70,7 +93,9 @@ static void put_value(lua_State *L, struct writer *writer, int index, int depth)
     put_tag(writer, TAG_END);
     return;
   default:
-    luaL_error(L, "cannot pack a %s", luaL_typename(L, index));
+    if (!lua_islightuserdata(L, index) || lua_touserdata(L, index))
+      luaL_error(L, "cannot pack a %s", luaL_typename(L, index));
+    put_tag(writer, TAG_NULL);
   }
 }
 
@@ -86,7 +111,7 @@ int calls_pack(lua_State *L) {
   char small[SMALL_CALL];
   struct writer writer = {small, 0, sizeof small};
   put_call(L, &writer, count);
-  if (writer.size > writer.capacity) {
+  while (writer.size > writer.capacity) { // again, if a finalizer has added to a table
     writer = (struct writer){lua_newuserdatauv(L, writer.size, 0), 0, writer.size};
     put_call(L, &writer, count);
   }
@@ -110,7 +135,7 @@ static lua_Integer take_integer(lua_State *L, struct reader *reader) {
 // Pushes the next value, or returns 0 at the end of a call or table.
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
 static int push_value(lua_State *L, struct reader *reader, int depth) {
-  luaL_checkstack(L, 1, NULL);
+  luaL_checkstack(L, 3, NULL);
   uint8_t tag = *take(L, reader, 1);
   switch (tag) {
   case TAG_NIL:
@@ -134,9 +159,17 @@ static int push_value(lua_State *L, struct reader *reader, int depth) {
     lua_pushlstring(L, take(L, reader, size), size);
     return 1;
   }
+  case TAG_NULL:
+    lua_pushlightuserdata(L, NULL);
+    return 1;
+  case TAG_ARRAY:
   case TAG_TABLE:
     if (depth == MAX_DEPTH) luaL_error(L, "packed tables are nested too deeply");
     lua_newtable(L);
+    if (tag == TAG_ARRAY) {
+      luaL_newmetatable(L, ARRAY_MARK);
+      lua_setmetatable(L, -2);
+    }
     while (push_value(L, reader, depth + 1)) {
       if (!push_value(L, reader, depth + 1)) luaL_error(L, "packed key has no value");
       lua_rawset(L, -3);

@@ -129,6 +129,14 @@ static void end_thread(struct port *port) {
   pthread_detach(port->thread);
 }
 
+// port:detach(): closing will not wait for the thread.
+static int port_detach(lua_State *L) {
+  struct port *port = check_port(L);
+  if (port->has_thread) pthread_detach(port->thread);
+  port->has_thread = 0;
+  return 0;
+}
+
 static int port_close(lua_State *L) {
   struct port *port = luaL_checkudata(L, 1, PORT);
   if (!port->shared) return 0;
@@ -141,9 +149,9 @@ static int port_close(lua_State *L) {
 }
 
 static struct port *push_port(lua_State *L) {
-  static const luaL_Reg methods[] = {{"send", port_send},   {"receive", port_receive},
-                                     {"getfd", port_getfd}, {"close", port_close},
-                                     {"__gc", port_close},  {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"send", port_send},  {"receive", port_receive}, {"getfd", port_getfd}, {"close", port_close},
+      {"__gc", port_close}, {"detach", port_detach},   {NULL, NULL}};
   struct port *port = lua_newuserdatauv(L, sizeof *port, 0);
   *port = (struct port){0};
   if (luaL_newmetatable(L, PORT)) {
