@@ -1,6 +1,6 @@
 -- Usage: installed.lua TREE SOURCE...
--- Exercises an installation. Each SOURCE, such as evhost/options.lua or lua/json, stands for a
--- module that must be found inside TREE.
+-- Exercises an installation. Each SOURCE, such as evhost/options.lua or native/modules/json,
+-- stands for a module that must be found inside TREE.
 local tree = arg[1]
 local ev = require "evhost"
 
@@ -33,6 +33,8 @@ local udp = assert(require("socket").udp())
 assert(udp:setsockname("127.0.0.1", 0))
 assert(udp:sendto("ping", udp:getsockname()))
 assert(ev.wait(udp, "r", 10) and udp:receive() == "ping")
+
+assert(ev.offload("evhost.json", "encode", { 7 }) == "[7]")
 
 local reader, writer = ev.pipe()
 ev.after("1ms", writer.write, writer, "from a timer\n")

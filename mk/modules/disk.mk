@@ -1,0 +1,3 @@
+MODULES += disk
+disk_CORE = bindings/core/io/new_file.c
+disk_LIBS = $(UV_LIBS)
