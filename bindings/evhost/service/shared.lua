@@ -1,7 +1,6 @@
 -- What the supervisor holds for its workers, so that it outlasts each of them: the listening
 -- sockets, and the file that stands in for state in memory.
 local internal = require "evhost.internal"
-local net = require "evhost.net"
 local ev = require "evhost"
 
 local shared = {}
@@ -14,13 +13,14 @@ local scratch ---@type string?
 ---@param user any whatever is to hold the socket open
 ---@param key string
 ---@param address string
+---@param bind fun(address: string): integer?, string?, string?
 ---@return integer? fd
 ---@return string? reason
 ---@return string? code
-function shared.claim(user, key, address)
+function shared.claim(user, key, address, bind)
   local _ <close> = binding:acquire()
   if not sockets[key] then
-    local fd, reason, code = net.bind(address)
+    local fd, reason, code = bind(address)
     if not fd then
       return nil, reason, code
     end

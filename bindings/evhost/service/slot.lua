@@ -3,8 +3,11 @@
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local log = require "evhost.log"
+local net = require "evhost.net"
+local relay = require "evhost.pubsub.relay"
 local shared = require "evhost.service.shared"
 local systemd = require "evhost.service.systemd"
+local udp = require "evhost.udp"
 local watch = require "evhost.service.watch"
 local wire = require "evhost.process.wire"
 
@@ -43,13 +46,31 @@ local function tell(process, enclosed, ...)
   internal.send_all(process.channel:getfd(), wire.encode(...), enclosed)
 end
 
+---@param process evhost.Process
+---@param fd integer?
+---@param reason? string
+---@param code? string
+local function hand_over(process, fd, reason, code)
+  tell(process, fd, fd and "ok" or "failed", reason or "", code or "")
+end
+
 ---What a worker sends. Each takes the slot, the process and the words of the message.
 local messages = {}
 
 ---@param slot evhost.service.Slot
 function messages.listen(slot, process, key, address)
-  local fd, reason, code = shared.claim(slot, key, address)
-  tell(process, fd, fd and "ok" or "failed", reason or "", code or "")
+  hand_over(process, shared.claim(slot, key, address, net.bind))
+end
+
+---@param slot evhost.service.Slot
+function messages.udp(slot, process, key, address)
+  hand_over(process, shared.claim(slot, key, address, udp.bind))
+end
+
+---@param slot evhost.service.Slot
+function messages.relay(slot, process)
+  local stream <close>, reason, code = relay.join(slot.id)
+  hand_over(process, stream and stream:getfd(), reason, code)
 end
 
 ---@param slot evhost.service.Slot
@@ -118,6 +139,7 @@ function Slot:run_process()
     env = {
       ("EVHOST_WORKER=%d %d %s %s"):format(self.id, settings.workers, heartbeat, self.service),
       settings.watch and "EVHOST_WATCH=1" or "EVHOST_WATCH",
+      "EVHOST_SHARES=1",
     },
     stdin = io.stdin,
     stdout = io.stdout,

@@ -4,6 +4,7 @@ local ev = require "evhost"
 local internal = require "evhost.internal"
 local net = require "evhost.net"
 local readiness = require "evhost.service.readiness"
+local sharing = require "evhost.service.sharing"
 local wire = require "evhost.process.wire"
 
 local settings = internal.settings
@@ -27,12 +28,13 @@ local function retire()
   end
   ev.sleep(0) -- for the connections that were accepted last
   internal.await_connections(deadline - ev.now())
+  sharing.await_idle(deadline)
   ev.exit(0)
 end
 
 local function begin_to_retire()
   if not is_retiring then
-    is_retiring = true
+    is_retiring, sharing.is_retiring = true, true
     background(ev.spawn, retire):ref()
   end
 end
@@ -131,6 +133,7 @@ function worker.start(load, post)
   settings.share_memory = share_memory
   -- The supervisor says whether it takes such requests: after an upgrade it is older than we are.
   settings.watch_crontab = internal.take_variable "EVHOST_WATCH" and watch_crontab
+  settings.supervisor, sharing.ask = sharing, internal.take_variable "EVHOST_SHARES" and ask
   -- A reload is no start for `@reboot`, and leaves the jobs to the old workers until it is ready.
   settings.service, settings.holds_jobs = service ~= "reload" and service, service == "reload"
   net.get_listener, net.serve = get_listener, serve
