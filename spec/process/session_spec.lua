@@ -7,6 +7,8 @@ local SLEEPER = "sh -c 'echo pid $$; exec sleep 100'"
 local COMMANDS = {
   ["under timeout"] = ("timeout 100 %s; true"):format(SLEEPER),
   ["of a shell with job control"] = ("set -m; %s & wait"):format(SLEEPER),
+  ["with a misleading name"] = [[set -m; sh -c 'printf "x) R 0 0 0\nx" >/proc/$$/comm
+    echo pid $$; sleep 100; true' & wait]],
   ["that ignores SIGTERM"] = ("set -m; trap '' TERM; %s & wait"):format(SLEEPER),
 }
 

@@ -13,16 +13,17 @@
 
 // Its input ends when we do, and only then does it read the list, on fd 3. It runs in the
 // background, so that it is no child for a library's wait() to meet. It looks again after each
-// kill, for groups that were made meanwhile.
+// kill, for groups that were made meanwhile. A process chooses its name, which may hold newlines and
+// parentheses, so only what follows the last of those is trusted.
 static const char SCRIPT[] = "exec 4<&0; {\n"
                              "read -r _ <&4; read -r sessions <&3\n"
                              "[ \"$sessions\" ] && for _ in 1 2 3 4 5 6 7 8; do\n"
                              "  found=\n"
                              "  for stat in /proc/[0-9]*/stat; do\n"
-                             "    read -r line <\"$stat\" || continue\n"
+                             "    line=; while read -r part; do line=$part; done <\"$stat\"\n"
                              "    set -- ${line##*) }\n"
                              "    case \" $sessions \" in *\" $4 \"*)\n"
-                             "      kill -s KILL -- \"-$3\" && [ \"$1\" != Z ] && found=1\n"
+                             "      kill -9 \"-$3\" && [ \"$1\" != Z ] && found=1\n"
                              "    esac\n"
                              "  done\n"
                              "  [ \"$found\" ] || break\n"
