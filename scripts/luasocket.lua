@@ -3,6 +3,7 @@
 --
 --   evhost luasocket.lua 127.0.0.1 6379 PING
 local ev = require "evhost"
+local log = require "evhost.log"
 local socket = require "socket"
 
 local host, port, text = ...
@@ -52,7 +53,8 @@ end
 
 ev.spawn(function()
   assert(text, "usage: evhost luasocket.lua ADDRESS PORT TEXT")
-  print(select(2, assert(ev.timeout("30s", ask))))
+  local _, line = assert(ev.timeout("30s", ask))
+  print(log.escape(line))
 end)
 
 ev.run() -- for plain lua5.4; the evhost command does it anyway

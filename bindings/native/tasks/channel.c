@@ -14,7 +14,7 @@ typedef struct {
   Handle handle;
   Link receivers, senders;
   lua_Integer capacity, length, first, ring_size;
-  bool is_closed;
+  bool is_closed, has_been_iterated;
 } Channel;
 
 enum { AT_CHANNEL = 1, AT_VALUE, LARGEST_RING = 1 << 30 };
@@ -141,17 +141,27 @@ int channel_recv_step(lua_State *L, Loop *loop, Fiber *fiber) {
   return wait_in_line(L, fiber, WAIT_FOR_TASK, &channel->receivers, wait_return_top);
 }
 
-// In `for value in channel.recv, channel` each call also gets the value before.
 static bool is_called_by_for(lua_State *L) {
   lua_Debug frame;
   return lua_getstack(L, 0, &frame) && lua_getinfo(L, "n", &frame) &&
          strcmp(frame.namewhat, "for iterator") == 0;
 }
 
+// In `for value in channel.recv, channel` each call also gets the value before. Asking Lua who
+// calls is slow, so on a channel that is read in that way it is done only before a wait.
+static void check_surplus(lua_State *L, Channel *channel) {
+  bool has_value = channel->length > 0 || !list_is_empty(&channel->senders);
+  if (channel->has_been_iterated && has_value) return;
+  if (is_called_by_for(L))
+    channel->has_been_iterated = true;
+  else
+    check_no_more(L, AT_CHANNEL);
+}
+
 static int l_recv(lua_State *L) {
   Loop *loop = loop_of(L);
-  check_channel(L, loop, AT_CHANNEL);
-  if (lua_gettop(L) > AT_CHANNEL && !is_called_by_for(L)) check_no_more(L, AT_CHANNEL);
+  Channel *channel = check_channel(L, loop, AT_CHANNEL);
+  if (lua_gettop(L) > AT_CHANNEL) check_surplus(L, channel);
   return wait_perform(L, loop, channel_recv_step);
 }
 
