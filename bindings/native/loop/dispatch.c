@@ -7,6 +7,7 @@
 #include "native/loop/dispatch.h"
 
 #include "core/loop/signals.h"
+#include "core/net/outside.h"
 #include "native/loop/arguments.h"
 #include "native/loop/errors.h"
 #include "native/loop/overrun.h"
@@ -78,13 +79,17 @@ static bool dispatch_event(Loop *loop) {
   return true;
 }
 
+static void sleep_until(Loop *loop, Nanos deadline) {
+  waker_set(&loop->waker, deadline);
+  overrun_before_sleep(loop, deadline);
+  uv_run(&loop->uv, UV_RUN_ONCE);
+}
+
 static void wait_for_events(Loop *loop, bool may_block) {
   Nanos deadline = may_block && !loop->is_virtual ? timer_queue_next(loop->timers) : NEVER;
   if (!may_block || deadline != NEVER) loop->turn_began = clock_now();
   if (may_block && deadline > loop->turn_began) {
-    waker_set(&loop->waker, deadline);
-    overrun_before_sleep(loop, deadline);
-    uv_run(&loop->uv, UV_RUN_ONCE);
+    sleep_until(loop, deadline);
   } else {
     // With no fd to ask about, libuv has only its own chores, which can wait a little.
     if (loop->fds.armed_count == 0 && loop->turn_began - loop->last_poll < MILLISECOND) return;
@@ -99,14 +104,34 @@ static bool collect_events(Loop *loop) {
   return loop->has_signals_to_tell || !list_is_empty(&loop->fds.ready) || has_queued_work(loop);
 }
 
+// While another process may be about to answer, virtual time passes no faster than real time. That
+// ends after a silence, or an idle subscription would slow a whole test. False if it may jump.
+static bool await_reply(Loop *loop, Nanos jump) {
+  static const Nanos LONGEST_SILENCE = 2 * SECOND;
+  Nanos now = loop->turn_began;
+  if (outside_peer_is_awaited(&loop->fds, true))
+    loop->reply_awaited_until = now + LONGEST_SILENCE;
+  else if (now >= loop->reply_awaited_until || !outside_peer_is_awaited(&loop->fds, false))
+    return false;
+  if (loop->waited_for_reply >= jump) return false;
+  Nanos deadline = nanos_add(now, jump - loop->waited_for_reply);
+  if (deadline > loop->reply_awaited_until) deadline = loop->reply_awaited_until;
+  sleep_until(loop, deadline);
+  loop->last_poll = loop->turn_began = clock_now();
+  loop->waited_for_reply += loop->turn_began - now;
+  return true;
+}
+
 static void poll_virtual(Loop *loop, bool may_block) {
   wait_for_events(loop, false);
   Nanos next = timer_queue_next(loop->timers);
   if (!collect_events(loop) && may_block && next > loop->virtual_now) {
-    if (next != NEVER && loop->clock_holds == 0)
-      loop->virtual_now = next;
-    else
+    if (next == NEVER || loop->clock_holds > 0) {
       wait_for_events(loop, true);
+    } else if (!await_reply(loop, next - loop->virtual_now)) {
+      loop->virtual_now = next;
+      loop->waited_for_reply = 0;
+    }
   }
   collect_events(loop);
   loop->timers_due = loop->virtual_now;

@@ -155,6 +155,8 @@ struct Loop {
   double wall_set_to; // and to what
   Pace virtual_pace;
   int clock_holds;
+  Nanos reply_awaited_until; // in real time
+  Nanos waited_for_reply;    // real time, since virtual time last moved
   TimerQueue *real_timers;
   lua_Integer real_hook_count;
   Group *test; // what runs on the virtual clock

@@ -41,6 +41,7 @@ static int l_enter_virtual(lua_State *L) {
   if (!timers) raise_out_of_memory(L);
   loop->timers = timers;
   loop->is_virtual = true;
+  loop->reply_awaited_until = loop->waited_for_reply = 0;
   loop->real_hook_count = shutdown_keep_hooks(L, loop, LUA_MAXINTEGER);
   loop->timers_due = 0;
   // A whole second, so that differences of ev.now() come out exact.
