@@ -35,6 +35,26 @@ function work.echo()
   io.stdout:flush()
 end
 
+function work.udp(count)
+  local server, client = assert(ev.udp "127.0.0.1:0"), assert(ev.udp "127.0.0.1:0")
+  local address, done = server:address(), 0
+  local _ <close> = ev.spawn(function()
+    for data, peer in server.recv, server do
+      server:send(data, peer)
+    end
+  end)
+  for _ = 1, count // 50 do
+    for _ = 1, 50 do
+      client:send("hits:1|c", address)
+    end
+    for _ = 1, 50 do
+      assert(client:recv() == "hits:1|c")
+      done = done + 1
+    end
+  end
+  print("done=" .. done)
+end
+
 function work.http(count, at_once, port)
   local http = require "evhost.http"
   local url, started, done = ("http://127.0.0.1:%d/"):format(port), 0, 0

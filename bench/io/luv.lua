@@ -23,6 +23,36 @@ function work.lines()
   end)
 end
 
+function work.udp(count)
+  local server, client, done = uv.new_udp(), uv.new_udp(), 0
+  assert(server:bind("127.0.0.1", 0) and client:bind("127.0.0.1", 0))
+  local port = server:getsockname().port
+  local function send_some()
+    for _ = 1, 50 do
+      client:try_send("hits:1|c", "127.0.0.1", port)
+    end
+  end
+  server:recv_start(function(_, data, peer)
+    if data then
+      server:try_send(data, peer.ip, peer.port)
+    end
+  end)
+  client:recv_start(function(_, data)
+    if data then
+      assert(data == "hits:1|c")
+      done = done + 1
+      if done == count then
+        print("done=" .. done)
+        server:close()
+        client:close()
+      elseif done % 50 == 0 then
+        send_some()
+      end
+    end
+  end)
+  send_some()
+end
+
 -- Calls back with the exit code and both outputs, once the child has ended and they are complete.
 local function exec(program, callback)
   local pipes, output, pending, code = { uv.new_pipe(), uv.new_pipe() }, { "", "" }, 3, nil

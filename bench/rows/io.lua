@@ -85,6 +85,17 @@ local http = {
   end,
 }
 
+local udp = {
+  name = "udp",
+  title = "100,000 datagrams there and back, 50 at a time",
+  contenders = harness.contenders("io", "evhost", "module", "luv"),
+  field = "cpu",
+  targets = { targets.times(1) },
+  sample = function(command)
+    return harness.measure(command .. " udp 100000", { done = 100000 })
+  end,
+}
+
 local function json_row(work, document, count, title)
   local convert = " bench/json/convert.lua "
   return {
@@ -119,6 +130,7 @@ return {
   echo_row("echo_pipelined_100", 100, 32, 960000, PIPELINED, "pipelined echo, 100 connections"),
   echo_row("echo_pipelined_5000", 5000, 32, 960000, PIPELINED, "pipelined echo, 5,000 connections"),
   http,
+  udp,
   json_row("decode", "payload", 300000, "a payload of 70 bytes"),
   json_row("decode", "records", 2000, "100 records"),
   json_row("decode", "numbers", 150, "10,000 numbers"),
