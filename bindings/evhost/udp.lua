@@ -18,6 +18,7 @@ local NAME_LIFETIME = 30
 ---@field fd? integer nil once closed
 ---@field own string its address
 ---@field key? string by which the supervisor knows it
+---@field previous? string the data that it gave last
 ---@field last_target? string the address of the latest send, which has been checked
 ---@field is_name? boolean whether that must be looked up
 ---@field last_name? table keeps its entry in `names`
@@ -210,6 +211,7 @@ function Udp:recv(previous)
       if key then
         supervisor.set_busy(key, true)
       end
+      self.previous = data
       return data, detail
     elseif data == nil then
       return nil, "recv: " .. detail, code

@@ -14,16 +14,21 @@ local MOST_BYTES = 64 << 20
 ---@field packed string
 ---@field value any unless it is a table, of which each gets its own copy
 
+---@class evhost.pubsub.Topic
+---@field name string
+---@field members table<evhost.pubsub.Subscription, true>
+---@field arrival? evhost.Channel closed to wake all that wait
+
 ---@class evhost.pubsub.Subscription
----@field topic string
----@field members? table<evhost.pubsub.Subscription, true> of its topic; nil once closed
+---@field topic? evhost.pubsub.Topic nil once closed
+---@field closed evhost.Channel closed with it
 ---@field limit number
 ---@field queue evhost.pubsub.Message[] from `first` to `last`
 ---@field first integer
 ---@field last integer
 ---@field bytes integer
 ---@field dropped_count integer
----@field arrival? evhost.Channel closed to wake those that wait
+---@field previous any the value that it gave last
 ---@field is_reading? boolean it has been asked for a value since it last held a publisher back
 ---@field has_warned? boolean
 local Subscription = { __name = "subscription" }
@@ -32,8 +37,7 @@ Subscription.__index = Subscription
 local subscriptions = {}
 
 -- Both levels are weak, so a subscription that nobody holds ends, and a topic with its last one.
----@type table<string, table<evhost.pubsub.Subscription, true>>
-local topics = setmetatable({}, { __mode = "v" })
+local topics = setmetatable({}, { __mode = "v" }) ---@type table<string, evhost.pubsub.Topic>
 local Members = { __mode = "k" }
 
 ---@param self evhost.pubsub.Subscription
@@ -49,12 +53,6 @@ local function pop(self)
 end
 
 ---@param self evhost.pubsub.Subscription
-local function wake(self)
-  local _ <close> = self.arrival
-  self.arrival = nil
-end
-
----@param self evhost.pubsub.Subscription
 ---@param message evhost.pubsub.Message
 ---@return boolean needs_turn it is falling behind, although it reads
 local function push(self, message)
@@ -64,7 +62,6 @@ local function push(self, message)
     pop(self)
     self.dropped_count = self.dropped_count + 1
   end
-  wake(self)
   local is_half_full = 2 * (self.last - self.first + 1) >= self.limit or 2 * self.bytes > MOST_BYTES
   if is_half_full and self.is_reading then
     self.is_reading = false
@@ -74,32 +71,34 @@ local function push(self, message)
 end
 
 ---Never waits.
----@param topic string
+---@param name string
 ---@param packed string
 ---@return boolean needs_turn the caller should let subscribers run before it delivers more
-function subscriptions.deliver(topic, packed)
-  local members, needs_turn = topics[topic], false
-  if members then
-    local value = wire.unpack(packed)
-    local message = { packed = packed }
-    if type(value) ~= "table" then
-      message.value = value
-    end
-    for member in pairs(members) do
-      needs_turn = push(member, message) or needs_turn
-    end
+function subscriptions.deliver(name, packed)
+  local topic, needs_turn = topics[name], false
+  if not topic then
+    return false
   end
+  local message = { packed = packed, value = wire.unpack(packed) }
+  if type(message.value) == "table" then
+    message.value = nil
+  end
+  for member in pairs(topic.members) do
+    needs_turn = push(member, message) or needs_turn
+  end
+  local _ <close> = topic.arrival
+  topic.arrival = nil
   return needs_turn
 end
 
----@param topic string
+---@param name string
 ---@param limit number
 ---@return evhost.Subscription
-function subscriptions.new(topic, limit)
-  local members = topics[topic] or setmetatable({}, Members)
+function subscriptions.new(name, limit)
+  local topic = topics[name] or { name = name, members = setmetatable({}, Members) }
   local self = setmetatable({
     topic = topic,
-    members = members,
+    closed = ev.channel(),
     limit = limit,
     queue = {},
     first = 1,
@@ -108,7 +107,7 @@ function subscriptions.new(topic, limit)
     dropped_count = 0,
     is_reading = true,
   }, Subscription)
-  topics[topic], members[self] = members, true
+  topics[name], topic.members[self] = topic, true
   return self --[[@as evhost.Subscription]]
 end
 
@@ -116,25 +115,29 @@ end
 function Subscription:recv(previous)
   check_recv("subscription:recv", self, Subscription, previous)
   self.is_reading = true
-  checkpoint()
-  while self.members and self.last == 0 do
+  if self.last > 0 or not self.topic then
+    checkpoint()
+  end
+  while self.topic and self.last == 0 do
     -- Another worker may publish, so the wait is no deadlock and keeps this one alive.
     local _ <close> = internal.settings.supervisor and internal.hide(ev.after(math.huge, type))
-    self.arrival = self.arrival or ev.channel()
-    self.arrival:recv()
+    self.topic.arrival = self.topic.arrival or ev.channel()
+    ev.select(self.topic.arrival, self.closed)
   end
-  if not self.members then
+  if not self.topic then
     return nil
   elseif self.dropped_count > 0 and not self.has_warned then
     self.has_warned = true
-    local fields = { topic = self.topic, dropped = self.dropped_count }
+    local fields = { topic = self.topic.name, dropped = self.dropped_count }
     log.warn("a subscriber has fallen behind, and misses the oldest values", fields)
   end
   local message = pop(self)
-  if message.value == nil then
-    return (wire.unpack(message.packed))
+  local value = message.value
+  if value == nil then
+    value = wire.unpack(message.packed)
   end
-  return message.value
+  self.previous = value
+  return value
 end
 
 ---@return integer
@@ -144,10 +147,10 @@ function Subscription:dropped(...)
 end
 
 function Subscription:__close()
-  if self.members then
-    self.members[self] = nil
-    self.members, self.queue = nil, {}
-    wake(self)
+  if self.topic then
+    self.topic.members[self] = nil
+    self.topic, self.queue = nil, {}
+    self.closed:close()
   end
 end
 
