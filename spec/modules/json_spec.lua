@@ -205,6 +205,26 @@ describe("json", function()
     end
   end)
 
+  it("judges UTF-8 as Lua does, at any offset of a long text", function()
+    local edges = "\0a\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf"
+      .. "\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
+    local function pick(first, last)
+      local at = math.random(first, last)
+      return edges:sub(at, at)
+    end
+    math.randomseed(1)
+    for _ = 1, 20000 do
+      local odd = pick(1, #edges) .. pick(1, 9) .. pick(2, 4) .. pick(2, 4)
+      local text = ("é"):rep(math.random(20))
+        .. ("x"):rep(math.random(0, 1))
+        .. odd:sub(1, math.random(4))
+        .. ("注"):rep(math.random(0, 8))
+      local is_valid, message = pcall(json.encode, text)
+      local bad_at = not is_valid and tonumber(message:match "byte (%d+)") or nil
+      assert(bad_at == select(2, utf8.len(text)), ("%q"):format(text))
+    end
+  end)
+
   it("names the start of a long cycle", function()
     local first = {}
     local last = first

@@ -114,9 +114,11 @@ static const char *read_escaped(const Decoder *decoder, const char *plain, const
   scratch_reset(scratch); // after an error
   for (const char *end = decoder->end;; at = text_skip_plain(plain, end)) {
     char *out = scratch_reserve(decoder->L, scratch, at - plain + TEXT_COPY_SPARE);
-    scratch->next = text_copy(out, plain, at, end);
-    if (*at != '\\') break;
-    plain = unescape(decoder, at, &scratch->next, is_key);
+    out = text_copy(out, plain, at, end);
+    bool is_escape = *at == '\\';
+    if (is_escape) plain = unescape(decoder, at, &out, is_key);
+    scratch->next = out;
+    if (!is_escape) break;
   }
   if (at == decoder->end) fail_at(decoder, at, "unfinished string");
   if (*at != '"') fail_at(decoder, at, "control character in a string");

@@ -104,7 +104,7 @@ static inline void put_string(Encoder *encoder, const char *text, size_t length,
   if (length < SHORT) {
     char *out = reserve(encoder, SHORT + 2);
     const char *at = text;
-    for (*out++ = '"'; TEXT_IS_PLAIN((signed char)*at); at++) // it ends in a zero byte
+    for (*out++ = '"'; !TEXT_IS_SPECIAL((signed char)*at); at++) // it ends in a zero byte
       *out++ = *at;
     if (at == text + length) {
       *out = '"';

@@ -15,28 +15,49 @@ static size_t sequence_length(const unsigned char *text, size_t available, bool 
   return length;
 }
 
-const char *text_skip_plain_mixed(const char *at, const char *end) {
-  while (at < end) {
-    uint32_t bytes = 0;
-    if (end - at >= (ptrdiff_t)sizeof bytes) memcpy(&bytes, at, sizeof bytes);
-    bytes = le32toh(bytes);
-    // After most leads, the second byte may be any continuation.
-    unsigned char lead = (unsigned char)*at;
-    if ((bytes & 0xC0E0) == 0x80C0 && lead >= 0xC2) {
-      at += 2;
-    } else if ((bytes & 0xC0C0F0) == 0x8080E0 && lead != 0xE0 && lead != 0xED) {
-      at += 3;
-    } else if (lead < 0x80) {
-      if (!TEXT_IS_PLAIN(lead)) break;
-      at = bytes & 0x80808080 ? at + 1 : text_skip_plain_ascii(at, end);
-    } else {
-      bool valid;
-      size_t length = sequence_length((const unsigned char *)at, end - at, &valid);
-      if (!valid) break;
-      at += length;
-    }
+// Steps over plain characters one by one, until it reaches or passes `stop`.
+static const char *skip_characters(const char *at, const char *stop, const char *end) {
+  while (at < stop) {
+    bool is_plain = !TEXT_IS_SPECIAL((signed char)*at);
+    size_t length = 1;
+    if ((signed char)*at < 0)
+      length = sequence_length((const unsigned char *)at, end - at, &is_plain);
+    if (!is_plain) break;
+    at += length;
   }
   return at;
+}
+
+// Marks the bytes of a block that need an escape, or are wrong after the three before them.
+static TextBlock find_stops(const char *at) {
+  typedef unsigned char Bytes __attribute__((vector_size(sizeof(TextBlock))));
+  Bytes byte = (Bytes)text_block_at(at), before = (Bytes)text_block_at(at - 1);
+  TextBlock must_continue = (before >= 0xC0) | ((Bytes)text_block_at(at - 2) >= 0xE0) |
+                            ((Bytes)text_block_at(at - 3) >= 0xF0);
+  TextBlock bad_lead = ((byte & 0xFE) == 0xC0) | (byte > 0xF4);
+  TextBlock out_of_range = ((before == 0xE0) & (byte < 0xA0)) | ((before == 0xED) & (byte > 0x9F)) |
+                           ((before == 0xF0) & (byte < 0x90)) | ((before == 0xF4) & (byte > 0x8F));
+  return TEXT_IS_SPECIAL(byte) | (must_continue ^ ((byte & 0xC0) == 0x80)) | bad_lead |
+         out_of_range;
+}
+
+const char *text_skip_plain_mixed(const char *at, const char *end) {
+  enum { LOOK_BACK = 3, BLOCK = sizeof(TextBlock) };
+  if (end - at < LOOK_BACK + BLOCK) return skip_characters(at, end, end);
+  const char *first_block = at + LOOK_BACK;
+  at = skip_characters(at, first_block, end);
+  if (at < first_block) return at;
+  for (; end - at >= BLOCK; at += BLOCK) {
+    size_t plain = text_first_true(find_stops(at));
+    if (plain == BLOCK) continue;
+    at += plain;
+    break;
+  }
+  // That may be inside a character, so go on from the start of the last one.
+  do
+    at--;
+  while ((*at & 0xC0) == 0x80);
+  return skip_characters(at, end, end);
 }
 
 size_t text_valid_length(const char *text, size_t length) {

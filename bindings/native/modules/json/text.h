@@ -13,33 +13,36 @@
 // text_skip_plain, from a byte that is not ASCII.
 const char *text_skip_plain_mixed(const char *at, const char *end);
 
-// Whether an ASCII character can stand for itself in a JSON string. Works on vectors too.
-#define TEXT_IS_PLAIN(c) (((c) >= ' ') & ((c) != '"') & ((c) != '\\'))
+// Whether a byte needs an escape or, if its type is signed, is not ASCII. Works on vectors too.
+#define TEXT_IS_SPECIAL(c) (((c) < ' ') | ((c) == '"') | ((c) == '\\'))
 
 typedef signed char TextBlock __attribute__((vector_size(16)));
 
-// The offset of the first byte that is not plain ASCII, or the block's size.
-static inline size_t text_plain_in_block(const char *at) {
+static inline TextBlock text_block_at(const char *at) {
   TextBlock block;
   memcpy(&block, at, sizeof block);
+  return block;
+}
+
+// The first place at which a comparison of blocks is true, or the size of a block.
+static inline size_t text_first_true(TextBlock truths) {
 #ifdef __SSE2__
-  unsigned plain = _mm_movemask_epi8((__m128i)TEXT_IS_PLAIN(block));
-  return plain == 0xFFFF ? sizeof block : (size_t)__builtin_ctz(~plain);
+  unsigned bits = _mm_movemask_epi8((__m128i)truths);
+  return bits ? (size_t)__builtin_ctz(bits) : sizeof truths;
 #else
-  uint64_t stops[2];
-  block = ~TEXT_IS_PLAIN(block);
-  memcpy(stops, &block, sizeof stops);
-  if (stops[0]) return __builtin_ctzll(le64toh(stops[0])) / 8;
-  return stops[1] ? 8 + (size_t)__builtin_ctzll(le64toh(stops[1])) / 8 : sizeof block;
+  uint64_t halves[2];
+  memcpy(halves, &truths, sizeof halves);
+  if (halves[0]) return __builtin_ctzll(le64toh(halves[0])) / 8;
+  return halves[1] ? 8 + (size_t)__builtin_ctzll(le64toh(halves[1])) / 8 : sizeof truths;
 #endif
 }
 
 static inline const char *text_skip_plain_ascii(const char *at, const char *end) {
   for (; end - at >= (ptrdiff_t)sizeof(TextBlock); at += sizeof(TextBlock)) {
-    size_t plain = text_plain_in_block(at);
+    size_t plain = text_first_true(TEXT_IS_SPECIAL(text_block_at(at)));
     if (plain < sizeof(TextBlock)) return at + plain;
   }
-  while (at < end && TEXT_IS_PLAIN((signed char)*at))
+  while (at < end && !TEXT_IS_SPECIAL((signed char)*at))
     at++;
   return at;
 }
