@@ -27,6 +27,14 @@ local function dribble(peer, ...)
   end, ...)
 end
 
+local function make_certificate()
+  local folder = shell.folder()
+  local key, certificate = folder .. "/key", folder .. "/certificate"
+  local command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -keyout %s -out %s 2>&1"
+  assert.equal(0, (select(2, shell.capture(command:format(key, certificate)))))
+  return key, certificate
+end
+
 describe("evhost.socket", function()
   for name, calls in pairs {
     lines = { {}, { "*l", "> " }, { "*l" }, {} },
@@ -137,10 +145,8 @@ describe("evhost.socket", function()
   end)
 
   it("wraps Unix sockets, and LuaSec's on top of them", function()
-    local folder, ssl = shell.folder(), require "ssl"
-    local key, certificate, path = folder .. "/key", folder .. "/certificate", folder .. "/socket"
-    local command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -keyout %s -out %s 2>&1"
-    assert.equal(0, (select(2, shell.capture(command:format(key, certificate)))))
+    local ssl, path = require "ssl", shell.folder() .. "/socket"
+    local key, certificate = make_certificate()
     local function secure(plain, mode)
       local settings = { mode = mode, protocol = "any", key = key, certificate = certificate }
       local secured = socket.wrap(assert(ssl.wrap(plain, settings)))
@@ -228,6 +234,25 @@ describe("a library for LuaSocket", function()
       end)
     ]]
     assert.equal("tick 10\n", host.output(PRELUDE .. code, { args = { port } }))
+  end)
+
+  it("LuaSocket's HTTP client reaches a TLS server on the same loop", function()
+    local code = [[
+      local socket, ssl = require "socket", require "ssl"
+      local wrap, settings = ssl.wrap, { mode = "server", protocol = "any" }
+      settings.key, settings.certificate = ...
+      function ssl.wrap(...) return socket.wrap(assert(wrap(...))) end
+      local server <close> = assert(socket.bind("127.0.0.1", 0))
+      ev.spawn(function()
+        local client <close> = ssl.wrap(server:accept(), settings)
+        assert(client:dohandshake())
+        repeat until assert(client:receive()) == ""
+        client:send "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
+      end)
+      local url = ("https://%s:%d/"):format(server:getsockname())
+      print((assert(require "socket.http".request(url))))
+    ]]
+    assert.equal("hello\n", host.output(PRELUDE .. code, { args = { make_certificate() } }))
   end)
 
   it("LuaSocket's SMTP client sends mail beside a timer", function()

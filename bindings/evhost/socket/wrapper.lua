@@ -265,21 +265,30 @@ function methods:close()
   return self.raw:close()
 end
 
-local Wrapper = { __close = methods.close }
-
--- It has just the methods of what it wraps, and passes on those that never block.
-function Wrapper.__index(self, name)
-  if not self.raw[name] then
-    return nil
-  end
-  self[name] = methods[name] or function(_, ...)
-    return self.raw[name](self.raw, ...)
-  end
-  return self[name]
+---@param self evhost.socket.Wrapper
+---@return string
+local function describe(self)
+  return tostring(self.raw)
 end
 
-function Wrapper.__tostring(self)
-  return tostring(self.raw)
+local metatables = {} ---@type table<table, table> by the methods of what is wrapped
+
+---Has just the methods of what it wraps, in a table, which is where LuaSec looks for them. Those
+---that never block are passed on.
+---@param raw_methods table<string, any>
+---@return table
+local function metatable_for(raw_methods)
+  if not metatables[raw_methods] then
+    local index = {}
+    for name, method in pairs(raw_methods) do
+      local function pass_on(self, ...)
+        return method(self.raw, ...)
+      end
+      index[name] = methods[name] or type(method) == "function" and pass_on or method
+    end
+    metatables[raw_methods] = { __index = index, __close = methods.close, __tostring = describe }
+  end
+  return metatables[raw_methods]
 end
 
 ---@param raw any an object of LuaSocket or LuaSec
@@ -289,7 +298,7 @@ function wrapper.new(raw, remake)
   raw:settimeout(0)
   local is_datagram = raw.sendto ~= nil
   local self = { raw = raw, remake = remake, is_datagram = is_datagram, limits = {}, unread = {} }
-  return setmetatable(self, Wrapper)
+  return setmetatable(self, metatable_for(getmetatable(raw).__index))
 end
 
 return wrapper
