@@ -8,7 +8,8 @@ for _, plain in ipairs { false, true } do
   -- `code` defines `serve`, and then plays the clients.
   local function run(code)
     local prelude = "local serve; local server = ev.listen('127.0.0.1:0', function(...) "
-      .. "serve(...) end); local function connect() return assert(ev.connect(server:address())) end "
+      .. "serve(...) end); "
+      .. "local function connect() return assert(ev.connect(server:address())) end "
     local result = host.run(prelude .. code .. " print 'survived' os.exit(0)", { plain = plain })
     assert.equal(0, result.code, result.stderr)
     return result.stdout, result.stderr

@@ -34,7 +34,7 @@ describe("a coroutine of the script's own", function()
     local path = shell.write(
       shell.folder() .. "/same.lua",
       [[
-      local function show(...) print(select("#", ...), (tostring((...)):gsub("0x%x+", "")), select(2, ...)) end
+      local function show(...) print(select("#", ...), ...) end
       local function try()
         local co = coroutine.create(function(...) show(coroutine.yield(...)) return nil, 2 end)
         show(coroutine.resume(co, 1, nil)) show(coroutine.resume(co, nil, 3, nil))

@@ -13,8 +13,8 @@
 
 // Its input ends when we do, and only then does it read the list, on fd 3. It runs in the
 // background, so that it is no child for a library's wait() to meet. It looks again after each
-// kill, for groups that were made meanwhile. A process chooses its name, which may hold newlines and
-// parentheses, so only what follows the last of those is trusted.
+// kill, for groups that were made meanwhile. A process chooses its name, which may hold newlines
+// and parentheses, so only what follows the last of those is trusted.
 static const char SCRIPT[] = "exec 4<&0; {\n"
                              "read -r _ <&4; read -r sessions <&3\n"
                              "[ \"$sessions\" ] && for _ in 1 2 3 4 5 6 7 8; do\n"

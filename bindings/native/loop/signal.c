@@ -65,7 +65,7 @@ bool signal_tell_next(Loop *loop) {
     int number = signals_next();
     loop->has_signals_to_tell = number != 0;
     if (!number) return false;
-    loop->was_told_to_stop |= number == SIGTERM || number == SIGINT;
+    loop->was_told_to_stop |= number == SIGTERM || number == SIGINT || number == SIGHUP;
     if (list_is_empty(&loop->signal_listeners[number])) tell_nobody(loop, number);
     list_append_all(&loop->signal_backlog, &loop->signal_listeners[number]);
     return true;
