@@ -30,6 +30,10 @@ function internal.check_mode(what) end
 ---@return any ... the results; the error and its traceback; or where it was as its time ran out
 function internal.contain(timeout, fn, ...) end
 
+---The first argument that the enclosing contain gave its function, or nil.
+---@return any
+function internal.contained() end
+
 ---As `channel:recv()`. Once all tasks of the contain wait here, or only for each other, their
 ---coroutines are closed and it returns "suspended".
 ---@param channel evhost.Channel

@@ -10,6 +10,8 @@
 ---@field cwd? string
 ---@field env? table<string, string|number|false> added to ours; false removes a variable
 ---@field user? string only root can name another
+---@field ok_codes? integer[] exit statuses besides 0 that count as success
+---@field progress? boolean a CR also ends a line for a line function
 ---@field clear_env? boolean pass on none of our variables; the default for another user
 ---@field stdin? string|evhost.FileOption|file*|false text, or where to read; false is nothing
 ---@field stdout? fun(line: string)|evhost.FileOption|file*|false false discards it

@@ -35,7 +35,8 @@ function processes.exec(given, ...)
   end
   local stage = execution:deciding_stage()
   local result = execution.results[stage] --[[@as evhost.ExecResult]]
-  if result.code ~= 0 and given.check ~= false then
+  if not execution:is_ok(result) and given.check ~= false then
+    execution:keep_output()
     error(execution:failure(stage), 2)
   end
   result.stdout, result.stderr = table.concat(execution.stdout), table.concat(execution.stderr)
@@ -80,7 +81,9 @@ function processes.process(given, ...)
   end
   for _, name in ipairs(Output.NAMES) do
     if type(given[name]) == "function" then
-      internal.hide(ev.spawn(pump_to_end, Output.new(take(child, name), given[name])))
+      internal.hide(
+        ev.spawn(pump_to_end, Output.new(take(child, name), given[name], given.progress))
+      )
     end
   end
   return child

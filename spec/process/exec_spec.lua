@@ -213,6 +213,57 @@ describe("ev.exec", function()
     assert.matches("^false\t.*ev.exec is refused.*ev.mode.*ev.process is", output(code))
   end)
 
+  it("takes ok_codes for success, in any stage, but never for a kill", function()
+    local code = [[
+      local function sh(text) return { "sh", "-c", text } end
+      print(ev.exec { "sh", "-c", "exit 24", ok_codes = { 24 } }.code)
+      print(ev.exec { sh "exit 24", sh "echo on", ok_codes = { 24 } }.stdout)
+      print(pcall(ev.exec, { sh "exit 3", sh "exit 24", ok_codes = { 24 } }))
+      print((pcall(ev.exec, { "sh", "-c", "kill $$", ok_codes = { 143 } })))]]
+    assert.equal("24\non\n\nfalse\t'sh' (stage 1) exited with status 3\nfalse\n", output(code))
+    assert.matches("list of exit statuses", failure '{ "true", ok_codes = { "1" } }')
+  end)
+
+  it("passes a progress bar on at each CR, however its output is cut", function()
+    local code = [[
+      local Output = require "evhost.process.output"
+      local text = "\ra\rb\r\r\nc\r\n\r\n\nd"
+      for size = 1, #text do
+        local lines = {}
+        local reader = Output.new(nil, function(line) lines[#lines + 1] = line end, true)
+        for at = 1, #text, size do reader:take(text:sub(at, at + size - 1)) end
+        reader:flush()
+        assert(table.concat(lines, "|") == "a|b|c|||d", size)
+      end
+      local task
+      task = ev.spawn(ev.exec, { "sh", "-c", "printf 'step\\r'; sleep 100", progress = true,
+        stdout = function(line) print(line) task:cancel() end })]]
+    assert.equal("step\n", output(code))
+  end)
+
+  it("gives its run the end of what it captured, if the script does not get that", function()
+    local code = [[
+      local contain = require("evhost.internal").contain
+      local run = {}
+      function run:_keep(text) print(#text < 17000, text:match "^.-:", text:sub(-4)) end
+      local function try(text, check)
+        print((contain(nil, function()
+          ev.group(function(g) g:spawn(ev.exec, { "sh", "-c", text, check = check }) end)
+        end, run)))
+      end
+      try("seq 99999; echo oops >&2; exit 1")
+      try("echo fine")
+      try("echo seen; exit 1", false)
+      contain(nil, function()
+        ev.spawn(ev.exec, { "sh", "-c", "echo slow; echo >&2; sleep 100",
+          stderr = function() ev.spawn(error, "stop") end })
+      end, run)]]
+    local expected = "true\t'sh' wrote to stdout:\t9999\n"
+      .. "true\t'sh' wrote to stderr:\toops\nfailed\n"
+      .. "ok\nok\ntrue\t'sh' wrote to stdout:\tslow\n"
+    assert.equal(expected, output(code))
+  end)
+
   it("runs as another user, or says why it can't", function()
     assert.matches("there is no user 'no%-one'", failure '{ "id", user = "no-one" }')
     local command = [[{ "sh", "-c", "echo $(id -un) $(id -G) $HOME $LOGNAME", user = "daemon" }]]

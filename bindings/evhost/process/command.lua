@@ -18,8 +18,10 @@ local PROCESS_TYPES = {
   stderr = "function|table|userdata|boolean|string",
   timeout = "number|string",
   kill_after = "number|string",
+  progress = "boolean",
 }
-local EXEC_TYPES = { check = "boolean", limit = "number", leave_running = "boolean" }
+local EXEC_TYPES =
+  { check = "boolean", limit = "number", leave_running = "boolean", ok_codes = "table" }
 for name, types in pairs(PROCESS_TYPES) do
   EXEC_TYPES[name] = types
 end
@@ -122,6 +124,12 @@ local function values_problem(given)
     local _, problem = internal.duration(given[name] or 0)
     if problem then
       return ("option '%s' %s"):format(name, problem)
+    end
+  end
+  for key, code in pairs(given.ok_codes or {}) do
+    local is_status = math.type(code) == "integer" and code >= 0 and code <= 255
+    if not (is_status and math.type(key) == "integer") then
+      return "option 'ok_codes' must be a list of exit statuses, from 0 to 255"
     end
   end
   local is_limit_usable = not given.limit or given.limit >= 0

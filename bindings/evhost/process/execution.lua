@@ -6,6 +6,7 @@ local internal = require "evhost.internal"
 
 local OUTPUT_LIMIT = 256 << 20
 local LINES_IN_MESSAGE = 10
+local KEPT_BYTES = 16 << 10
 
 -- How long output is still awaited once the command has exited, for the likes of `> >(tee log)`.
 local LINGER = 0.25
@@ -43,7 +44,8 @@ end
 ---@param child evhost.Process
 ---@return evhost.Output?
 function Execution:add_output(name, child)
-  local output = child[name] and Output.new(child[name], self.given[name] or self[name])
+  local output = child[name]
+    and Output.new(child[name], self.given[name] or self[name], self.given.progress)
   self.outputs[#self.outputs + 1] = output
   return output
 end
@@ -130,11 +132,39 @@ function Execution:stop(err)
   end
 end
 
+---@param capture evhost.Capture
+---@return string
+local function end_of(capture)
+  local first, size = #capture + 1, 0
+  while first > 1 and size < 2 * KEPT_BYTES do
+    first = first - 1
+    size = size + #capture[first]
+  end
+  -- The mask comes before the cut, which could leave half a secret.
+  local text = internal.mask(table.concat(capture, "", first))
+  return (text:sub(-KEPT_BYTES):gsub("^[\x80-\xBF]+", ""):gsub("\n$", ""))
+end
+
+---The script never gets what a failed command has printed, so a job's run stores the end of it.
+function Execution:keep_output()
+  local run = internal.contained()
+  if type(run) ~= "table" or not run._keep then
+    return
+  end
+  for _, name in ipairs(Output.NAMES) do
+    local text = end_of(self[name])
+    if text ~= "" then
+      run:_keep(("'%s' wrote to %s:\n%s"):format(self.stages[#self.stages][1], name, text))
+    end
+  end
+end
+
 ---@param err any
 function Execution:__close(err)
   local was_stopped, problem = true, nil
   if not self.is_complete then
     was_stopped, problem = pcall(self.stop, self, err)
+    self:keep_output()
   end
   for _, child in ipairs(self.children) do
     if self.is_complete then
@@ -148,6 +178,18 @@ function Execution:__close(err)
   end
 end
 
+---A program that was killed or timed out has not chosen its status.
+---@param result evhost.ProcessResult
+---@return boolean
+function Execution:is_ok(result)
+  for _, code in pairs(self.given.ok_codes or {}) do
+    if result.code == code and not (result.signal or result.timed_out) then
+      return true
+    end
+  end
+  return result.code == 0
+end
+
 ---The last stage that failed, as with pipefail. One that was cut off because a later one had read
 ---all that it wanted has not failed.
 ---@return integer
@@ -155,7 +197,7 @@ function Execution:deciding_stage()
   local last = #self.stages
   for i = last, 1, -1 do
     local result = self.results[i]
-    if result.code ~= 0 and (i == last or result.signal ~= "SIGPIPE") then
+    if not self:is_ok(result) and (i == last or result.signal ~= "SIGPIPE") then
       return i
     end
   end

@@ -18,6 +18,8 @@ local LARGEST_PIPE = 1 << 20
 ---@field tail string the last bytes that were read
 ---@field unsent string what was read, from `at` on, and is not yet passed to the function
 ---@field at integer
+---@field progress? boolean
+---@field line_state? "empty"|"text"|"ended" "ended" is after the CR that ended a line
 ---@field task? evhost.Task
 ---@field is_idle? boolean
 ---@field must_stop? boolean
@@ -27,9 +29,27 @@ Output.__index = Output
 
 ---@param stream evhost.Stream
 ---@param sink evhost.Capture|fun(line: string)
+---@param progress? boolean a CR also ends a line
 ---@return evhost.Output
-function Output.new(stream, sink)
-  return setmetatable({ stream = stream, sink = sink, tail = "", unsent = "", at = 1 }, Output)
+function Output.new(stream, sink, progress)
+  local self = { stream = stream, sink = sink, progress = progress, tail = "", unsent = "", at = 1 }
+  return setmetatable(self, Output)
+end
+
+---A line is passed on at its CR, so the LF of a CRLF may come in a later chunk. A CR with no text
+---before it only returns to the start of the line, as progress bars do before they draw.
+---@param chunk string
+---@return string
+function Output:with_newlines(chunk)
+  local state = self.line_state or "empty"
+  chunk = chunk:gsub("([^\r\n]*)([\r\n]?)", function(text, ending)
+    state = text ~= "" and "text" or state
+    local ends_line = ending == "\r" and state == "text" or ending == "\n" and state ~= "ended"
+    state = ending == "\n" and "empty" or ends_line and "ended" or state
+    return ends_line and text .. "\n" or text
+  end)
+  self.line_state = state
+  return chunk
 end
 
 ---Where to cut an overlong line so that a UTF-8 character stays whole.
@@ -76,7 +96,7 @@ function Output:take(chunk)
   end
   self.tail = (#chunk < TAIL_SIZE and self.tail .. chunk or chunk):sub(-TAIL_SIZE)
   if type(sink) == "function" then
-    return self:pass_lines(chunk)
+    return self:pass_lines(self.progress and self:with_newlines(chunk) or chunk)
   end
   sink[#sink + 1], sink.room = chunk, sink.room - #chunk
 end
@@ -102,7 +122,7 @@ end
 ---@return string
 function Output:last_lines(count)
   local lines = {}
-  for line in self.tail:gsub("^[\x80-\xBF]+", ""):gmatch "[^\r\n]+" do
+  for line in internal.mask(self.tail):gsub("^[\x80-\xBF]+", ""):gmatch "[^\r\n]+" do
     lines[#lines + 1] = line
   end
   return table.concat(lines, "\n", math.max(1, #lines - count + 1))

@@ -6,7 +6,7 @@
 #include "native/tasks/scope.h"
 #include "native/tasks/wait.h"
 
-enum { VALUE_ERROR = 1, VALUE_HANDLES, VALUE_COUNT = VALUE_HANDLES };
+enum { VALUE_ERROR = 1, VALUE_HANDLES, VALUE_SUBJECT, VALUE_COUNT = VALUE_SUBJECT };
 
 static void unpoint(Loop *loop, Group *group) {
   while (group && --group->pointers == 0) {
@@ -175,6 +175,16 @@ bool group_keep_error(lua_State *L, Loop *loop, Group *group, Anchor *traceback)
 
 void group_push_error(lua_State *L, int index) {
   lua_getiuservalue(L, index, VALUE_ERROR);
+}
+
+void group_set_subject(lua_State *L, int index) {
+  lua_setiuservalue(L, index, VALUE_SUBJECT);
+}
+
+void group_push_subject(lua_State *L, const Loop *loop, const Group *group) {
+  anchor_push(&loop->anchors, group->self, L);
+  lua_getiuservalue(L, -1, VALUE_SUBJECT);
+  lua_remove(L, -2);
 }
 
 static void log_ending(Loop *loop, Ending *ending) {

@@ -8,7 +8,7 @@
 #include "native/tasks/task.h"
 
 struct Group {
-  Handle handle; // its user values are its first error and the set of handles that it owns
+  Handle handle; // its user values are its first error, the handles that it owns, its subject
   Scope *scope;  // NULL once it is closed
   Group *outer_owner;
   Link tasks, callbacks, waiters;
@@ -87,6 +87,10 @@ void group_cancel(Loop *loop, Handle *handle);
 
 // Makes the error on top of the stack the group's. False if it has one already.
 bool group_keep_error(lua_State *L, Loop *loop, Group *group, Anchor *traceback);
+
+// An owner's subject is the first argument of its body, such as a job's `run`. This pops it.
+void group_set_subject(lua_State *L, int index);
+void group_push_subject(lua_State *L, const Loop *loop, const Group *group);
 
 // Pushes the error of the group at `index`.
 void group_push_error(lua_State *L, int index);

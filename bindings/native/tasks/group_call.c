@@ -145,6 +145,7 @@ static int l_call_in_task(lua_State *L) {
   lua_settop(L, 1);
   Fiber *fiber = loop->current;
   if (task_status(task) == TASK_CANCELLED) return join_body(L, loop, fiber);
+  if (fiber->owner != loop->test) handle_hide(L); // the script did not spawn it
   task_run_as_call(loop, task);
   return wait_finish(L, loop, fiber,
                      wait_in_line(L, fiber, WAIT_FOR_TASK, &task->joiners, join_body));
@@ -158,6 +159,11 @@ static int l_contain(lua_State *L) {
   loop_push_function(L, loop, l_call_in_task);
   lua_replace(L, 1);
   Group *group = begin(L, loop, true);
+  enum { AT_FIRST_ARGUMENT = AT_GROUP + 3 }; // after l_call_in_task and the body
+  if (lua_gettop(L) >= AT_FIRST_ARGUMENT) {
+    lua_pushvalue(L, AT_FIRST_ARGUMENT);
+    group_set_subject(L, AT_GROUP);
+  }
   scope_set_timeout(loop, group->scope, limit);
   if (limit != NEVER) group->stop_at = group->scope->timer.node.deadline;
   return call_body(L, loop);
@@ -171,6 +177,15 @@ static int l_contain_test(lua_State *L) {
   lua_insert(L, 1);
   loop->test = begin(L, loop, true);
   return call_body(L, loop);
+}
+
+static int l_contained(lua_State *L) {
+  const Loop *loop = loop_of(L);
+  if (loop->current->owner)
+    group_push_subject(L, loop, loop->current->owner);
+  else
+    lua_pushnil(L);
+  return 1;
 }
 
 static int l_lenient_group(lua_State *L) {
@@ -233,11 +248,9 @@ static void set_functions(lua_State *L, Loop *loop, int table, const luaL_Reg *f
 
 void group_set_functions(lua_State *L, Loop *loop, int public_table, int internal_table) {
   static const luaL_Reg functions[] = {{"group", l_group}, {NULL, NULL}};
-  static const luaL_Reg internals[] = {{"contain", l_contain},
-                                       {"contain_test", l_contain_test},
-                                       {"detached", l_detached},
-                                       {"lenient_group", l_lenient_group},
-                                       {NULL, NULL}};
+  static const luaL_Reg internals[] = {
+      {"contain", l_contain},   {"contain_test", l_contain_test},   {"contained", l_contained},
+      {"detached", l_detached}, {"lenient_group", l_lenient_group}, {NULL, NULL}};
   set_functions(L, loop, public_table, functions);
   set_functions(L, loop, internal_table, internals);
 }

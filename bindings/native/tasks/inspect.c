@@ -5,6 +5,7 @@
 #include "native/loop/errors.h"
 #include "native/loop/handle.h"
 #include "native/tasks/coroutines.h"
+#include "native/tasks/task.h"
 #include "native/tasks/wait.h"
 
 // Only a fiber that has yielded shows which coroutines lie between its own and its innermost.
@@ -37,7 +38,9 @@ static void push_entry(lua_State *L, const Loop *loop, const Fiber *fiber) {
   lua_setfield(L, -2, "traceback");
   lua_pushnumber(L, nanos_to_seconds(clock_now() - fiber->waiting_since));
   lua_setfield(L, -2, "waited");
-  lua_pushboolean(L, fiber->is_hidden);
+  bool is_body =
+      fiber->origin && fiber->origin->kind == KIND_TASK && task_is_call((Task *)fiber->origin);
+  lua_pushboolean(L, fiber->is_hidden && !is_body);
   lua_setfield(L, -2, "is_hidden");
 }
 

@@ -56,6 +56,10 @@ static void run_next(Loop *loop, Runnable *runnable) {
   list_append(loop->batch.next, &runnable->link);
 }
 
+bool task_is_call(const Task *task) {
+  return task->handle.flags & IS_CALL;
+}
+
 void task_run_as_call(Loop *loop, Task *task) {
   task->handle.flags |= IS_CALL;
   run_next(loop, &task->runnable);

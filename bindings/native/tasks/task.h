@@ -37,6 +37,9 @@ Group *task_group(Task *task);
 // Pushes a task for the function at `index` and all that follows it. `group` may be NULL.
 Task *task_spawn(lua_State *L, Loop *loop, Group *group, int index);
 
+// True for the body of a run or a test.
+bool task_is_call(const Task *task);
+
 // Lets a queued task run next, and its joiner right after it ends, in the order of a plain call.
 void task_run_as_call(Loop *loop, Task *task);
 
