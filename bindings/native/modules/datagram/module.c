@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/loop/error_text.h"
 #include "core/net/address.h"
+#include "native/modules/failure.h"
 
 #define INBOX lua_upvalueindex(1)
 #define LAST_PEER lua_upvalueindex(2) // as text
@@ -19,15 +19,9 @@ typedef struct {
 } Inbox;
 
 static int push_error(lua_State *L, int error) {
-  if (error == EAGAIN) {
-    lua_pushboolean(L, false);
-    return 1;
-  }
-  ErrorText text = error_text(error);
-  lua_pushnil(L);
-  lua_pushstring(L, text.reason);
-  lua_pushstring(L, text.code);
-  return 3;
+  if (error != EAGAIN) return push_errno_failure(L, error);
+  lua_pushboolean(L, false);
+  return 1;
 }
 
 static void check_address(lua_State *L, int index, Address *address) {

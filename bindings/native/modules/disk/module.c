@@ -11,18 +11,12 @@
 #include <unistd.h>
 
 #include "core/io/new_file.h"
-#include "core/loop/error_text.h"
+#include "native/modules/failure.h"
 
 static int push_outcome(lua_State *L, int error) {
-  if (!error) {
-    lua_pushboolean(L, true);
-    return 1;
-  }
-  ErrorText text = error_text(error);
-  lua_pushnil(L);
-  lua_pushstring(L, text.reason);
-  lua_pushstring(L, text.code);
-  return 3;
+  if (error) return push_errno_failure(L, error);
+  lua_pushboolean(L, true);
+  return 1;
 }
 
 // Calls `work` with `resource` as its last argument. Running out of memory in it does not skip
