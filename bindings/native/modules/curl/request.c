@@ -152,7 +152,7 @@ static bool set_output(lua_State *L, Transfer *transfer, int index) {
   transfer->memory_limit = (size_t)fmin(number_field(L, index, "memory_limit"), 0x1p62);
   transfer->file_limit = (size_t)fmin(number_field(L, index, "file_limit"), 0x1p62);
   const char *path = transfer->output_path = text_field(L, index, "output_file", NULL);
-  int error = path ? download_open(&transfer->download, path) : 0;
+  int error = path ? new_file_open(&transfer->download, path, NEW_FILE_USUAL_MODE) : 0;
   return !error || transfer_fail_output(transfer, error);
 }
 
@@ -170,7 +170,7 @@ void transfer_free(Transfer *transfer) {
   curl_easy_cleanup(transfer->easy);
   curl_slist_free_all(transfer->request_headers);
   if (transfer->upload_fd >= 0) close(transfer->upload_fd);
-  download_close(&transfer->download);
+  new_file_close(&transfer->download);
   api->buffer_free(&transfer->head);
   api->buffer_free(&transfer->body);
   transfer->easy = NULL;

@@ -61,7 +61,7 @@ size_t transfer_take_body(char *bytes, size_t unit, size_t count, void *data) {
     return transfer_fail(transfer, EMSGSIZE,
                          "the body is over the limit of %zu bytes (see option 'limit')", limit);
   if (!is_file) return keep(transfer, &transfer->body, bytes, count) ? count : 0;
-  int error = download_write(&transfer->download, bytes, count);
+  int error = new_file_write(&transfer->download, bytes, count);
   return error ? transfer_fail_output(transfer, error) : count;
 }
 
@@ -163,7 +163,7 @@ static int push_failed_transfer(lua_State *L, const Transfer *transfer) {
 int transfer_push_outcome(lua_State *L, Transfer *transfer) {
   if (transfer->result != CURLE_OK) return push_failed_transfer(L, transfer);
   bool is_file = goes_to_file(transfer);
-  int error = is_file ? download_commit(&transfer->download) : 0;
+  int error = is_file ? new_file_commit(&transfer->download) : 0;
   if (error) {
     transfer_fail_output(transfer, error);
     return push_failed_transfer(L, transfer);

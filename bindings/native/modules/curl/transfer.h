@@ -1,10 +1,10 @@
 // One exchange with one server. Redirects, and all other policy, are evhost/http.lua's.
 #pragma once
 
+#include "core/io/new_file.h"
 #include "core/loop/error_text.h"
 #include "native/loop/extension.h"
 #include "native/modules/curl/client.h"
-#include "native/modules/curl/download.h"
 
 typedef struct {
   Client *client;
@@ -16,7 +16,7 @@ typedef struct {
   int upload_fd;
   size_t upload_size, unsent;
   const char *output_path;
-  Download download;
+  NewFile download;
 
   Buffer head, body;
   size_t head_size, received, memory_limit, file_limit;
