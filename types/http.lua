@@ -79,6 +79,49 @@ function Request:form() end
 ---@return evhost.Events
 function Request:events(options) end
 
+---@class evhost.AcceptOptions
+---@field origins? string[] others than the server's own that may connect, or "*"
+---@field protocols? string[] subprotocols, the preferred first
+---@field headers? evhost.HttpFields for the reply
+---@field max_message? number bytes; 16 MiB by default
+---@field ping_interval? evhost.Duration 30 s by default
+
+---Answers with a WebSocket, which is closed when the handler ends. A request that is not for one, or
+---is from another origin, ends the handler with a 4xx.
+---@param options? evhost.AcceptOptions
+---@return evhost.WebSocket
+function Request:websocket(options) end
+
+---`<close>` closes it.
+---@class evhost.WebSocket
+local WebSocket = {}
+
+---Waits only while the peer is far behind.
+---@param message string UTF-8, unless it is binary
+---@param kind? "text"|"binary"
+---@return true? done
+---@return string? problem
+---@return string? code
+function WebSocket:send(message, kind) end
+
+---@return string? message nil at the end
+---@return string? kind "text" or "binary"; or why the end was not orderly
+---@return string? code
+function WebSocket:recv() end
+
+---Harmless twice.
+---@param code? integer 1000 by default
+---@param reason? string up to 123 bytes
+---@return true
+function WebSocket:close(code, reason) end
+
+---@return integer? code of whichever side closed first; nil while it is open
+---@return string? reason
+function WebSocket:closed() end
+
+---@return string? protocol the subprotocol that was agreed on
+function WebSocket:protocol() end
+
 ---@class evhost.Events
 local Events = {}
 
@@ -105,6 +148,7 @@ function Events:close() end
 ---@alias evhost.HttpHandler fun(request: evhost.IncomingRequest): string|evhost.HttpReply|nil
 
 ---@class evhost.ServeOptions
+---@field tls? evhost.TlsOptions
 ---@field max_head? number bytes in a request's line and headers; 32 KiB by default
 ---@field max_body? number bytes in its body; 16 MiB by default
 ---@field head_timeout? evhost.Duration for a whole head; 10 s by default
@@ -120,5 +164,23 @@ function Events:close() end
 ---@return string? message
 ---@return string? code
 function http.serve(address, handlers, options) end
+
+---@class evhost.WebSocketOptions
+---@field headers? evhost.HttpFields
+---@field protocols? string[] subprotocols to offer
+---@field ca_file? string the authorities to trust in place of the system's, as PEM
+---@field tls? evhost.TlsOptions
+---@field timeout? evhost.Duration to connect and shake hands; 30 s by default
+---@field max_message? number bytes; 16 MiB by default
+---@field ping_interval? evhost.Duration 30 s by default
+---@field send_timeout? evhost.Duration for a server that takes nothing; 60 s by default
+
+---Connects to a WebSocket server.
+---@param url string "ws://" or "wss://"
+---@param options? evhost.WebSocketOptions
+---@return evhost.WebSocket? socket
+---@return string? message
+---@return string? code
+function http.websocket(url, options) end
 
 return http

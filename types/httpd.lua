@@ -58,10 +58,6 @@ function httpd.allowed_methods(request) end
 ---@return string?
 function httpd.open_part(request) end
 
----@param request evhost.IncomingRequest
----@return table routes
-function httpd.routes_of(request) end
-
 ---@param exchange evhost.httpd.Exchange
 ---@param ... any what the handler returned
 ---@return evhost.HttpReply? reply that is not sent yet, as it has a file or a function
@@ -102,8 +98,9 @@ function httpd.end_stream(request) end
 
 ---@param request evhost.IncomingRequest
 ---@param headers table
----@return evhost.Stream? stream nil if the request cannot be upgraded
-function httpd.upgrade(request, headers) end
+---@param on_end fun(outcome: "returned"|"failed"|"cancelled") must not wait
+---@return evhost.Stream stream nil if the request cannot be upgraded
+function httpd.upgrade(request, headers, on_end) end
 
 ---@param path string
 ---@param folder? string

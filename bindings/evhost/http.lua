@@ -1,7 +1,7 @@
--- evhost.http. The server's parts are loaded on first use.
+-- evhost.http. The server and WebSockets are loaded on first use.
 local client = require "evhost.http.client"
 
-local MODULES = { serve = "evhost.http.server" }
+local MODULES = { serve = "evhost.http.server", websocket = "evhost.http.websocket.connect" }
 
 return setmetatable({ get = client.get, request = client.request }, {
   __index = function(http, name)

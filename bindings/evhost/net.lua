@@ -9,6 +9,9 @@ local net = {}
 local HEAD_START = 0.25 -- that one address has on the next, as RFC 8305 advises
 local BACKLOG_RETRY = 0.01
 
+---@type table<evhost.Stream, string> so that starttls knows which name to expect
+local connected_to = setmetatable({}, { __mode = "k" })
+
 local clock_hold = setmetatable({}, {
   __close = function()
     internal.hold_clock(-1)
@@ -104,20 +107,54 @@ net.acceptors = {}
 ---What accepts on that socket. A worker counts the connections here.
 net.serve = internal.serve
 
+---Raises at the line that called the public function `what`.
+---@param what string
+---@param given? boolean|evhost.TlsOptions
+---@param address? string that a client connects to; none for a server
+---@return evhost.TlsOptions? options nil for no TLS
+function net.tls_options(what, given, address)
+  if not given then
+    return nil
+  end
+  local all =
+    { host = address and (address:match "^%[([^%%]*).*%]:%d+$" or address:match "^([^:]*):%d+$") }
+  for name, value in
+    pairs(given == true and {} or given --[[@as table]])
+  do
+    all[name] = value
+  end
+  local problem = require("evhost.net.tls").problem(all, not address)
+  if problem then
+    error(("%s: TLS: %s"):format(what, problem), 3)
+  end
+  return all
+end
+
 ---@param address string
 ---@param fn fun(stream: evhost.Stream, peer: string)
+---@param given? {tls?: evhost.TlsOptions}
 ---@return evhost.Server? server
 ---@return string? message
 ---@return string? code
-function net.listen(address, fn, ...)
+function net.listen(address, fn, given, ...)
   net.check_address("listen", address)
   options.check_extra("listen", ...)
   if not (internal.is_callable(fn) or net.acceptors[fn]) then
     error("listen: fn must be a function, got " .. type(fn), 2)
   end
+  if given ~= nil then
+    options.check("listen", given, { tls = "table" })
+  end
+  local tls = net.tls_options("listen", given and given.tls)
   internal.check_mode "ev.listen"
-  local server
-  local fd, reason, code = net.get_listener(address)
+  local server, context, fd, reason, code
+  if tls then
+    context, reason, code = require("evhost.net.tls").context(tls, true)
+    fn = context and require("evhost.net.tls").accepting(context, fn) or fn
+  end
+  if not reason then
+    fd, reason, code = net.get_listener(address)
+  end
   if fd then
     server, reason, code = net.serve(fd, fn)
   end
@@ -189,12 +226,19 @@ local function connect_to_any(addresses)
 end
 
 ---@param address string
+---@param given? {tls?: boolean|evhost.TlsOptions}
 ---@return evhost.Stream? stream
 ---@return string? message
 ---@return string? code
-function net.connect(address, ...)
+function net.connect(address, given, ...)
   net.check_address("connect", address)
   options.check_extra("connect", ...)
+  if type(given) == "number" or type(given) == "table" and rawget(given, "timeout") then
+    error("connect: it has no timeout of its own (to limit a wait, use ev.timeout)", 2)
+  elseif given ~= nil then
+    options.check("connect", given, { tls = "boolean|table" })
+  end
+  local tls = net.tls_options("connect", given and given.tls, address)
   take_turn()
   local stream
   local addresses, reason, code = net.resolve(address)
@@ -206,10 +250,36 @@ function net.connect(address, ...)
     end
     ev.sleep(BACKLOG_RETRY)
   end
+  if stream and tls then
+    local _ <close> = hold_clock()
+    stream, reason, code = require("evhost.net.tls").start(stream, tls, false)
+  end
   if not stream then
     return nil, ("connect %s: %s"):format(address, reason), code
   end
+  connected_to[stream] = address
   return stream
+end
+
+---stream:starttls. Whoever connected is the client. Otherwise it is whoever names a host.
+---@param stream evhost.Stream
+---@param given? evhost.TlsOptions
+---@return evhost.Stream? stream
+---@return string? message
+---@return string? code
+function net.starttls(stream, given)
+  local address = connected_to[stream]
+    or not (given and given.certificate and not given.host) and ""
+    or nil
+  local tls = net.tls_options("stream:starttls", given or true, address) --[[@as evhost.TlsOptions]]
+  return require("evhost.net.tls").start(stream, tls, not address)
+end
+
+---stream:certificate, for a stream that has TLS.
+---@param stream evhost.Stream
+---@return evhost.Certificate?
+function net.certificate(stream)
+  return require("evhost.net.tls").certificate(stream)
 end
 
 return net

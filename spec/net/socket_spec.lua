@@ -412,7 +412,10 @@ describe("a bad address", function()
   it("or a wrong type names the argument", function()
     assert.matches("address must be a string, got number", raised(ev.listen, 80, echo))
     assert.matches("fn must be a function, got nil", raised(ev.listen, "127.0.0.1:0"))
-    assert.matches("too many arguments", raised(ev.listen, "127.0.0.1:0", echo, { backlog = 1 }))
-    assert.matches("too many arguments", raised(ev.connect, "127.0.0.1:1", { timeout = 1 }))
+    assert.matches(
+      "unknown option 'backlog'",
+      raised(ev.listen, "127.0.0.1:0", echo, { backlog = 1 })
+    )
+    assert.matches("use ev.timeout", raised(ev.connect, "127.0.0.1:1", { timeout = 1 }))
   end)
 end)

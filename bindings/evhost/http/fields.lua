@@ -3,7 +3,7 @@ local fields = {}
 
 ---A copy of the script's headers, with ours added where it has none of that name.
 ---@param given? table<string, any>
----@param ours table<string, string>
+---@param ours table<string, any>
 ---@return table<string, any>
 function fields.with_defaults(given, ours)
   if not given then

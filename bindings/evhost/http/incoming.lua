@@ -65,3 +65,10 @@ function Request:events(given, ...)
   end
   return require "evhost.http.events"(self, given and given.headers)
 end
+
+---@param given? evhost.AcceptOptions
+---@return evhost.WebSocket
+function Request:websocket(given, ...)
+  options.check_method("request:websocket", self, METATABLE, ...)
+  return require "evhost.http.websocket.accept"(self, given)
+end

@@ -4,9 +4,9 @@ local internal = require "evhost.internal"
 local limits = {}
 
 ---@param defaults table<string, number> a name that begins with "max_" is bytes; any other, seconds
----@return table<string, string> types for evhost.options
-function limits.types(defaults)
-  local types = {}
+---@param types table<string, string> of the other options
+---@return table<string, string> types of all, for evhost.options
+function limits.types(defaults, types)
   for name in pairs(defaults) do
     types[name] = name:find "^max_" and "number" or "number|string"
   end

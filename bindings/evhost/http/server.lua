@@ -24,7 +24,7 @@ local LIMITS = {
   send_timeout = 60,
 }
 
-local OPTIONS = limits.types(LIMITS)
+local OPTIONS = limits.types(LIMITS, { tls = "table" })
 
 local next_request, respond, trace = httpd.next_request, httpd.respond, httpd.trace
 
@@ -142,15 +142,24 @@ end
 function server.serve(address, handlers, given, ...)
   net.check_address("http.serve", address)
   options.check_extra("http.serve", ...)
-  given = given == nil and {} or given
+  given = given == nil and {} or given --[[@as evhost.ServeOptions]]
   options.check("http.serve", given, OPTIONS)
   local is_one = internal.is_callable(handlers)
   if not is_one and type(handlers) ~= "table" then
     error("http.serve: expected a table of routes or a function, got " .. type(handlers), 2)
   end
   local settings = limits.read("http.serve", given --[[@as table]], LIMITS)
-  local routes = { [0] = { is_one and handlers or no_route }, settings = settings }
-  local site = httpd.new_site(settings, internal.with_boundary(serve_connection), routes)
+  local tls = net.tls_options("http.serve", given.tls)
+  internal.check_mode "http.serve"
+  local context, message, code
+  if tls then
+    context, message, code = require("evhost.net.tls").context(tls, true)
+  end
+  if message then
+    return nil, ("listen %s: %s"):format(address, message), code
+  end
+  local routes = { [0] = { is_one and handlers or no_route } }
+  local site = httpd.new_site(settings, internal.with_boundary(serve_connection), routes, context)
   for key, handler in
     pairs(is_one and {} or handlers --[[@as table]])
   do
@@ -159,7 +168,6 @@ function server.serve(address, handlers, given, ...)
       error(("http.serve: bad route %q: %s"):format(tostring(key), problem), 2)
     end
   end
-  internal.check_mode "http.serve"
   return listen(address, site)
 end
 

@@ -204,6 +204,8 @@ static const luaL_Reg METHODS[] = {{"read", stream_read},
                                    {"limit", l_limit},
                                    {"address", stream_address},
                                    {"peer", stream_peer},
+                                   {"starttls", stream_starttls},
+                                   {"certificate", stream_certificate},
                                    {"__close", close_self},
                                    {"__gc", l_gc},
                                    {NULL, NULL}};

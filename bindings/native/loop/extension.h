@@ -23,13 +23,13 @@
   X(fiber_take) X(fiber_start) X(group_owner_of) X(deadline_start) X(timer_queue_arm) \
   X(anchor_add) X(anchor_drop) \
   X(handle_define) X(handle_new) X(handle_start) X(handle_stop) \
-  X(errors_trace) X(errors_push_traceback) X(errors_log) \
-  X(loop_set_functions) X(check_seconds) X(push_failure) X(raise_out_of_memory) \
+  X(errors_trace) X(errors_push_traceback) X(errors_log) X(errors_is_cancellation) \
+  X(loop_set_functions) X(check_no_more) X(check_seconds) X(push_failure) X(raise_out_of_memory) \
   X(fd_own) X(fd_close) X(fd_attach) X(fd_detach) X(fd_want) \
   X(endpoint_write) X(endpoint_flush) X(buffer_append) X(buffer_free) \
   X(stream_new) X(stream_test) X(stream_open) X(stream_adopt) X(stream_release) X(stream_close) \
   X(stream_fill) X(stream_flush) X(stream_cork) X(stream_await_input) X(stream_await_room) \
-  X(stream_has_room) X(stream_perform_send) \
+  X(stream_check) X(stream_push_closed) X(stream_has_room) X(stream_perform_send) \
   X(socket_push_address) X(socket_raise_fd_limit)
 // clang-format on
 

@@ -94,6 +94,40 @@ int stream_peer(lua_State *L) {
   return push_end(L, "peer", socket_peer_address);
 }
 
+static int return_all(lua_State *L, int status, lua_KContext context) {
+  (void)status, (void)context;
+  return lua_gettop(L);
+}
+
+// Hands a method's arguments to the function of that name in evhost.net.
+static int call_in_lua(lua_State *L, const char *name) {
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "evhost.net");
+  lua_call(L, 1, 1);
+  lua_getfield(L, -1, name);
+  lua_insert(L, 1);
+  lua_pop(L, 1);
+  lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+  return lua_gettop(L);
+}
+
+int stream_starttls(lua_State *L) {
+  const Stream *stream = stream_check(L, loop_of(L));
+  if (!lua_isnoneornil(L, 2)) luaL_checktype(L, 2, LUA_TTABLE);
+  check_no_more(L, 2);
+  if (!stream->endpoint.is_socket) return luaL_error(L, "TLS needs a socket");
+  if (stream->endpoint.poller->layer) return luaL_error(L, "the stream has TLS already");
+  return call_in_lua(L, "starttls");
+}
+
+int stream_certificate(lua_State *L) {
+  const Stream *stream = stream_check(L, loop_of(L));
+  check_no_more(L, 1);
+  if (stream->endpoint.poller->layer) return call_in_lua(L, "certificate");
+  lua_pushnil(L);
+  return 1;
+}
+
 const luaL_Reg SOCKET_INTERNALS[] = {{"address_kind", l_address_kind},
                                      {"begin_lookup", l_begin_lookup},
                                      {"begin_connect", l_begin_connect},

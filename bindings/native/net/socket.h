@@ -11,3 +11,5 @@ void socket_push_address(lua_State *L, const SocketAddress *address);
 // Methods of streams.
 int stream_address(lua_State *L);
 int stream_peer(lua_State *L);
+int stream_starttls(lua_State *L);
+int stream_certificate(lua_State *L);

@@ -81,12 +81,22 @@ static void leave_connection(Loop *loop, Exchange *exchange) {
   api->stream_close(loop, stream);
 }
 
+void exchange_end_upgrade(lua_State *L, Exchange *exchange, const char *outcome) {
+  if (exchange->reply != REPLY_UPGRADED || lua_getiuservalue(L, 1, EXCHANGE_ON_END) == LUA_TNIL)
+    return;
+  lua_pushnil(L);
+  lua_setiuservalue(L, 1, EXCHANGE_ON_END);
+  lua_pushstring(L, outcome);
+  lua_pcall(L, 1, 0, 0); // the stream is closed in any case
+}
+
 // However the fiber ends, this gives the connection back or closes it.
 static int l_close(lua_State *L) {
   Loop *loop = loop_of(L);
   Exchange *exchange = exchange_at(L, 1);
   Site *site = exchange->site;
   if (exchange->reply == REPLY_EVENTS) reply_stream_end(exchange);
+  exchange_end_upgrade(L, exchange, "cancelled");
   if (exchange->request) exchange_forget_request(L, exchange);
   leave_connection(loop, exchange);
   server_end_work(loop);

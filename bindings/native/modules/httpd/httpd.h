@@ -90,6 +90,7 @@ enum {
   EXCHANGE_ROUTES,
   EXCHANGE_SITE,
   EXCHANGE_STREAM,
+  EXCHANGE_ON_END, // of an upgrade
   EXCHANGE_REQUEST,
   EXCHANGE_VALUES = EXCHANGE_REQUEST
 };
@@ -139,6 +140,9 @@ extern const luaL_Reg EXCHANGE_METAMETHODS[];
 
 // Takes an exchange and a fiber, and serves what the connection has sent.
 void exchange_start(Loop *loop, Connection *connection);
+
+// Tells the other protocol, if there is one and it has not been told, how its handler has ended.
+void exchange_end_upgrade(lua_State *L, Exchange *exchange, const char *outcome);
 
 // Cuts the request off from the exchange, which is at index 1.
 void exchange_forget_request(lua_State *L, Exchange *exchange);

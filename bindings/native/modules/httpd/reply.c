@@ -139,6 +139,7 @@ static int l_respond(lua_State *L) {
   Exchange *exchange = exchange_at(L, AT_EXCHANGE);
   if (exchange->reply == REPLY_STREAMED || exchange->reply == REPLY_EVENTS)
     reply_stream_end(exchange);
+  exchange_end_upgrade(L, exchange, "returned");
   if (exchange->reply != REPLY_NONE) return 0;
   int type = lua_type(L, AT_RESULT);
   if (type == LUA_TNIL && lua_toboolean(L, AT_RESULT + 1))
@@ -154,6 +155,7 @@ static int l_respond(lua_State *L) {
 // A reply that has begun gets no end, so that the client can tell that it is not whole.
 static int l_abandon(lua_State *L) {
   Exchange *exchange = exchange_at(L, AT_EXCHANGE);
+  exchange_end_upgrade(L, exchange, "failed");
   lua_getiuservalue(L, AT_EXCHANGE, EXCHANGE_REQUEST);
   bool can_reply = exchange->reply == REPLY_NONE && exchange->request;
   if (!can_reply && exchange->reply != REPLY_UPGRADED) exchange->reply = REPLY_SIZED;

@@ -164,7 +164,8 @@ static int l_end_stream(lua_State *L) {
   return 0;
 }
 
-// upgrade(request, headers) -> the stream | nil, if the request has a body
+// upgrade(request, headers, on_end) -> the stream | nil, if the request has a body
+// on_end gets "returned", "failed" or "cancelled" as the handler ends, and must not wait.
 static int l_upgrade(lua_State *L) {
   Exchange *exchange = check_unanswered(L);
   const Message *message = &exchange->message;
@@ -177,18 +178,14 @@ static int l_upgrade(lua_State *L) {
   shrink_input(stream);
   buffer_free(&exchange->reply_head);
   anchor_push(&stream->loop->anchors, exchange->self, L);
+  lua_pushvalue(L, 3);
+  lua_setiuservalue(L, -2, EXCHANGE_ON_END);
   lua_getiuservalue(L, -1, EXCHANGE_STREAM);
   return 1;
 }
 
-// routes_of(request) -> what its site was given as routes, which also holds the server's settings
-static int l_routes_of(lua_State *L) {
-  const Exchange *exchange = check_unanswered(L);
-  anchor_push(&exchange->site->loop->anchors, exchange->self, L);
-  lua_getiuservalue(L, -1, EXCHANGE_ROUTES);
-  return 1;
-}
-
-const luaL_Reg REPLY_STREAM_FUNCTIONS[] = {{"begin_stream", l_begin_stream}, {"write", l_write},
-                                           {"end_stream", l_end_stream},     {"upgrade", l_upgrade},
-                                           {"routes_of", l_routes_of},       {NULL, NULL}};
+const luaL_Reg REPLY_STREAM_FUNCTIONS[] = {{"begin_stream", l_begin_stream},
+                                           {"write", l_write},
+                                           {"end_stream", l_end_stream},
+                                           {"upgrade", l_upgrade},
+                                           {NULL, NULL}};
