@@ -8,11 +8,16 @@ FUZZ_FLAGS = -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=al
 
 fuzz_crontab_SOURCES = $(wildcard bindings/native/modules/schedule/*.c)
 fuzz_crontab_LIBS = $(call package,--libs $(LUA_PACKAGE))
+fuzz_http_request_SOURCES = $(httpd_CORE) $(LLHTTP_FILES)
+fuzz_http_request_LIBS = $(httpd_LIBS)
+fuzz_multipart_LIBS = $(fuzz_crontab_LIBS)
+fuzz_websocket_SOURCES = bindings/native/modules/websocket/frames.c bindings/native/modules/json/text.c
 
 fuzz_objects = $(patsubst %,$(FUZZ_BUILD)/obj/%.o,$(1))
 
 $(FUZZ_BUILD)/obj/%.o: %
-	$(call step,CC,$<) clang -std=$(if $(filter %.cc,$<),c++17,c11) -MMD -MP $(COMMON) $(FUZZ_FLAGS) -c $< -o $@
+	$(call step,CC,$<) clang -std=$(if $(filter %.cc,$<),c++17,c11) -MMD -MP $(COMMON) $(httpd_CFLAGS) \
+	  $(if $(filter $<,$(LLHTTP_FILES)),-w) $(FUZZ_FLAGS) -c $< -o $@
 
 # An archive, so that a target takes only what it calls.
 $(FUZZ_BUILD)/core.a: $(call fuzz_objects,$(filter bindings/core/%,$(LOOP)) $(schedule_CORE))
