@@ -1,38 +1,9 @@
-// The crontab parser never raises, and what it accepts is fit to be a job. Run from the checkout.
-#include <lauxlib.h>
-#include <lualib.h>
-#include <stdio.h>
-#include <stdlib.h>
+// The crontab parser never raises, and what it accepts is fit to be a job.
+#include "lua_target.h"
 
 int luaopen_evhost_schedule(lua_State *L);
 
-// The parser is Lua, so libFuzzer is told which of its lines ran.
-__attribute__((section("__libfuzzer_extra_counters"))) static unsigned char lines_run[1 << 13];
-
-static void count_line(lua_State *L, lua_Debug *place) {
-  (void)L;
-  static unsigned previous;
-  lines_run[(previous * 251 + (unsigned)place->currentline) % sizeof lines_run]++;
-  previous = (unsigned)place->currentline;
-}
-
-static void require_ok(lua_State *L, int status) {
-  if (status == LUA_OK) return;
-  fprintf(stderr, "%s\n", lua_tostring(L, -1));
-  abort();
-}
-
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  static lua_State *L;
-  if (!L) {
-    L = luaL_newstate();
-    luaL_openlibs(L);
-    luaL_requiref(L, "evhost.schedule", luaopen_evhost_schedule, 0);
-    require_ok(L, luaL_dofile(L, "fuzz/crontab.lua"));
-    lua_sethook(L, count_line, LUA_MASKLINE, 0);
-  }
-  lua_pushvalue(L, -1);
-  lua_pushlstring(L, data, size);
-  require_ok(L, lua_pcall(L, 1, 0, 0));
-  return 0;
+  static const luaL_Reg MODULES[] = {{"evhost.schedule", luaopen_evhost_schedule}, {NULL, NULL}};
+  return run_lua_target("fuzz/crontab.lua", MODULES, data, size);
 }
