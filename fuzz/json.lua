@@ -1,5 +1,5 @@
 -- What must hold for any bytes. Lua's own utf8.len and tonumber are the references.
-local json = ...
+local json = require "evhost.json"
 
 local REPLACE = { invalid_utf8 = "replace" }
 
