@@ -1,41 +1,37 @@
 ---@meta evhost.sqlite
 
----A blocking binding for the store. Failures raise. Internal.
+---A thin, blocking binding. Values are integers and strings. `true` is stored as 1, and `false` and
+---`nil` as NULL, which is read as an absent field. Internal.
 local sqlite = {}
 
----Values are integers, strings, and false for NULL. Rows are run together in one flat list.
----@class evhost.SqlConnection
----@field query fun(self, sql: string, ...: integer|string|false): any[]
----@field script fun(self, sql: string) several statements, with no parameters
----@field close fun(self, untouched?: boolean)
+---@class evhost.SqliteConnection
+local Connection = {}
 
----@class evhost.SqliteConnection: evhost.SqlConnection
----@field each fun(self, sql: string, rows: any[], ...: integer|string): any[] once a row, after the fixed parameters
----@field path fun(self): string
----@field flush fun(self) writes out what the open transaction has changed
+---Runs one statement, once for each row. A parameter `:name` is the row's field of that name.
+---@param sql string
+---@param rows? table[]
+---@return table[]? results
+---@return string? message
+---@return integer? code
+function Connection:run(sql, rows) end
 
----@class evhost.LockFile
----@field take fun(self, number: integer)
----@field held fun(self, number: integer): boolean whether another holder has it
----@field close fun(self)
+---Runs several statements that take no parameters.
+---@param sql string
+---@return true?
+---@return string? message
+---@return integer? code
+function Connection:script(sql) end
 
----@param path string of a file that exists
----@return evhost.SqliteConnection
+---@return integer pages in the write-ahead log, as of this connection's last commit
+function Connection:log_pages() end
+
+---@param untouched? boolean leave the write-ahead log unmerged
+function Connection:close(untouched) end
+
+---@param path string of a file that exists, with no links in it, or ":memory:"
+---@return evhost.SqliteConnection?
+---@return string? message
+---@return integer? code
 function sqlite.open(path) end
-
----Makes a file and its folders, private to the user, unless it is there.
----@param path string
-function sqlite.create(path) end
-
----@param path string
----@return integer? bytes
----@return string? message also if it is not a regular file
----@return integer? errno
-function sqlite.size(path) end
-
----@param path string
----@param writable boolean
----@return evhost.LockFile
-function sqlite.locks(path, writable) end
 
 return sqlite

@@ -11,8 +11,10 @@ local Port = {}
 function Port:send(strings) end
 
 ---@param timeout_ms integer
+---@param fd? integer also ends the wait, by being readable
 ---@return string? bytes all that has been sent, perhaps ""; nil once the other side has closed
-function Port:receive(timeout_ms) end
+---@return boolean? is_readable
+function Port:receive(timeout_ms, fd) end
 
 ---@return integer fd readable when there is something to receive
 function Port:getfd() end
@@ -46,14 +48,6 @@ function thread.pack(name, ...) end
 ---@param most? integer how many calls to make
 ---@return integer offset of the next call
 function thread.dispatch(bytes, handlers, first, offset, most) end
-
----Functions that store tables with these fields as bytes. `encode` adds `suffix`, and pads to a
----multiple of `unit`. `decode` gives the offset after the fields, or nil if they are cut short.
----@param integers string[]
----@param strings string[]
----@return fun(fields: table, suffix: string, unit: integer): string encode
----@return fun(bytes: string, offset: integer, fields: table): integer? decode
-function thread.layout(integers, strings) end
 
 ---@return integer wall Unix microseconds
 ---@return integer steady monotonic microseconds

@@ -11,7 +11,7 @@ local options = require "evhost.options"
 
 local settings = require("evhost.internal").settings
 
-local DEFAULTS = { catch_up = "none" }
+local DEFAULTS = { overlap = "wait", catch_up = "none" }
 
 -- All but the dialect are fields of every job.
 local OPTIONS = {
@@ -65,8 +65,7 @@ local function add_definition(load, definition)
   end
   load.found[#load.found + 1], load.by_name[job.name] = definition, definition
   -- All but the name has been checked, and a generated one is valid.
-  local is_doubtful = definition.is_named or load.declared[job.name] or not job.cron
-  return is_doubtful and jobs.problem(job) or nil
+  return (definition.is_named or load.declared[job.name]) and jobs.problem(job) or nil
 end
 
 ---@param load evhost.CrontabLoad

@@ -6,9 +6,11 @@
 local Engine = require "evhost.jobs.engine"
 local Job = require "evhost.jobs.handle"
 local Store = require "evhost.jobs.values"
+local arguments = require "evhost.jobs.arguments"
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local locations = require "evhost.storage.location"
+local is_one_shot = require("evhost.scheduler.timetable").is_one_shot
 local options = require "evhost.options"
 
 -- busted forgets modules between files, but `ev` keeps its fields, and a process has one engine.
@@ -27,6 +29,9 @@ local listeners = {} -- in order; up to half of them may have been cancelled
 ---@type evhost.jobs.Engine?, evhost.jobs.Engine?
 local real, virtual
 
+---@type evhost.SqliteConnection? what a virtual crash has left
+local virtual_state
+
 ---Under `evhost check`, each bad job as "file:line: message". ev.job then raises nothing.
 ---@type string[]
 jobs.problems = {}
@@ -34,7 +39,9 @@ jobs.problems = {}
 ---@return evhost.storage.Location?
 ---@return string?
 local function in_memory()
-  return { kind = "memory", target = "", display = "memory", namespace = "" }
+  local location = { kind = "memory", target = "", display = "memory", namespace = "" }
+  location.connection = internal.is_virtual() and virtual_state or nil
+  return location
 end
 
 ---@return evhost.storage.Location?
@@ -47,15 +54,17 @@ local function locate()
   local script = settings.script
   if not settings.hosted and not script then
     -- The `lua` command puts itself before the script, if there is one.
-    local arguments = rawget(_G, "arg")
-    script = type(arguments) == "table" and arguments[-1] and arguments[0] ~= "-" and arguments[0]
+    local words = rawget(_G, "arg")
+    script = type(words) == "table" and words[-1] and words[0] ~= "-" and words[0]
   end
-  local location, problem = locations.find {
-    script = script or nil,
-    state = settings.state,
-    name = settings.name,
-    configured = configured,
-  }
+  local choice = { script = script or nil, state = settings.state, name = settings.name }
+  choice.configured, settings.script = configured, choice.script
+  local registry = require "evhost.storage.registry"
+  local location, problem = (ev.mode == "run" and registry.for_run or registry.for_host)(choice)
+  if location and location.kind == "postgres" then
+    local password = select(2, locations.split_password(location.target)) or os.getenv "PGPASSWORD"
+    pcall(ev.secret, password) -- which refuses one that is too short to mask
+  end
   if location and location.kind == "memory" and settings.share_memory then
     return settings.share_memory(location)
   end
@@ -90,7 +99,8 @@ end)
 local function define(given, owner)
   local job = require("evhost.jobs.definition")(given)
   local namesake = owner.jobs[job.name]
-  if namesake and namesake.condition ~= "cancelled" then
+  local is_over = namesake and namesake.condition == "done" and is_one_shot(namesake.schedule)
+  if namesake and namesake.condition ~= "cancelled" and not is_over then
     error("another job has this name", 0)
   end
   job.engine = owner
@@ -107,7 +117,8 @@ end
 
 ---@param given evhost.JobOptions
 ---@return evhost.Job
-function jobs.job(given)
+function jobs.job(given, ...)
+  options.check_extra("ev.job", ...)
   local owner = engine()
   local defined, job = pcall(define, given, owner)
   if not defined then
@@ -126,7 +137,7 @@ function jobs.job(given)
     job.referenced = false
     return job
   end
-  owner.jobs[job.name] = job
+  owner:add(job)
   if collectgarbage "isrunning" then
     collectgarbage("step", 1) -- or a burst of declarations leaves twice its size in garbage
   end
@@ -138,18 +149,48 @@ function jobs.job(given)
   if internal.settings.holds_jobs and not owner.virtual then
     owner:hold(job)
   else
-    owner:declare(job, "scheduled")
+    owner:declare(job)
   end
   return job
 end
 
 ---@return table<string, evhost.Job>
-function jobs.jobs()
-  local by_name = {}
-  for name, job in pairs(engine().jobs) do
-    by_name[name] = job.condition ~= "cancelled" and job or nil
+function jobs.jobs(...)
+  options.check_extra("ev.jobs", ...)
+  local owner, by_name = engine(), {}
+  for _, list in ipairs { owner.finished, owner.jobs } do
+    for name, job in pairs(list) do
+      by_name[name] = job.condition ~= "cancelled" and job or nil
+    end
   end
   return by_name
+end
+
+---@param name string
+---@param payload? any
+---@param given? evhost.EnqueueOptions
+---@return integer id
+---@return boolean is_new
+function jobs.enqueue(name, payload, given, ...)
+  options.check_extra("ev.enqueue", ...)
+  if type(name) ~= "string" or not utf8.len(name) or name:find "%c" then
+    error("ev.enqueue: expected a job's name, got " .. tostring(name), 2)
+  end
+  local owner = engine()
+  local job = owner:find(name)
+  local message, problem = arguments.enqueue({ payload }, 1, given, job and job.policy.zone)
+  local answer
+  if message and not job and (ev.mode == "check" or ev.mode == "next") then
+    return 0, true -- the state that would know of it is not opened
+  elseif message and job then
+    answer, problem = owner:ask_of(job, message)
+  elseif message then
+    answer, problem = owner:ask(name, message)
+  end
+  if not answer then
+    error("ev.enqueue: " .. problem, 2)
+  end
+  return answer.ids[1], answer.is_new
 end
 
 ---@class evhost.jobs.Listener
@@ -160,7 +201,8 @@ Listener.__index = Listener
 
 local cancelled = 0
 
-function Listener:cancel()
+function Listener:cancel(...)
+  options.check_method("listener:cancel", self, Listener, ...)
   cancelled, self.fn = cancelled + (self.fn and 1 or 0), nil
   if 2 * cancelled <= #listeners then
     return
@@ -176,7 +218,10 @@ function Listener:cancel()
   end
   cancelled = 0
 end
-Listener.__close = Listener.cancel
+
+function Listener:__close()
+  self:cancel()
+end
 
 ---@return boolean
 function Listener:active()
@@ -195,17 +240,20 @@ end
 
 ---@param fn fun(record: evhost.JobRecord)
 ---@return evhost.jobs.Listener
-function jobs.on_job(fn)
+function jobs.on_job(fn, ...)
+  options.check_extra("ev.on_job", ...)
   if type(fn) ~= "function" then
     error("ev.on_job: expected a function, got " .. type(fn), 2)
   end
   table.insert(listeners, setmetatable({ fn = fn, virtual = internal.is_virtual() }, Listener))
+  engine():listen()
   return listeners[#listeners]
 end
 
 ---@param name string
 ---@return evhost.Store
-function jobs.store(name)
+function jobs.store(name, ...)
+  options.check_extra("ev.store", ...)
   if type(name) ~= "string" or #name > Store.MAX_KEY then
     error(("ev.store: the name must be a string of up to %d bytes"):format(Store.MAX_KEY), 2)
   end
@@ -213,7 +261,8 @@ function jobs.store(name)
 end
 
 ---@param given evhost.Configuration
-function jobs.configure(given)
+function jobs.configure(given, ...)
+  options.check_extra("ev.configure", ...)
   options.check("ev.configure", given, SETTINGS)
   local lease = given.lease and internal.duration(given.lease)
   if given.lease and not (lease and lease >= 1 and lease <= 3600) then
@@ -236,8 +285,13 @@ function jobs.wait_ready()
     owner:release()
   end
   if owner.editions > 0 then
-    owner:ask("ready")
+    owner:await_commit()
   end
+end
+
+---For `evhost run`: waits for the runs that hooks and runs have triggered, and for their hooks.
+function jobs.wait_idle()
+  engine():wait_idle()
 end
 
 ---For a worker that is being replaced: starts no more runs, and waits for those under way.
@@ -255,15 +309,21 @@ function jobs.clock_stepped()
 end
 
 ---For evhost.testing: forgets the jobs, listeners and state of the virtual clock.
-function jobs.leave_virtual()
+---@param keeps_state? boolean to play a crash, after which a new host finds the same state
+function jobs.leave_virtual(keeps_state)
   for _, listener in ipairs(table.move(listeners, 1, #listeners, 1, {})) do
     if listener.virtual then
       listener:cancel()
     end
   end
   if virtual then
-    virtual:abandon()
-    virtual = nil
+    local crashed, scheduler = virtual, virtual.client.scheduler
+    virtual, virtual_state =
+      nil, scheduler and scheduler.db and scheduler.db.connection or virtual_state
+    crashed:abandon()
+  end
+  if not keeps_state then
+    virtual_state = nil
   end
 end
 

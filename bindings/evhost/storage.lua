@@ -1,21 +1,24 @@
--- Existing state, for the commands that read it, pause and resume. Nothing here needs the loop or
--- runs a script, and every call blocks. Times are Unix seconds.
-local Pages = require "evhost.storage.pages"
+-- Existing state, for the commands that read and change it. Nothing here needs the loop or runs a
+-- script, and every call blocks. Times are Unix seconds. A failure gives nil, a message and the
+-- kind of error.
+local Database = require "evhost.storage.database"
+local errors = require "evhost.storage.errors"
 local history = require "evhost.storage.history"
-local occurrences = require "evhost.scheduler.occurrences"
-local rows = require "evhost.storage.row"
-local summarize = require "evhost.storage.summary"
-local thread = require "evhost.thread"
+local presence = require "evhost.storage.presence"
+local public = require "evhost.storage.public"
+local queries = require "evhost.storage.queries"
 local timetables = require "evhost.scheduler.timetable"
 
-local store = {}
+local storage = {}
 
 local seconds = timetables.seconds
+local PAGE, PAGE_WITH_OUTPUT = 1000, 16
 
 ---Where a script's state is.
-store.locate = require("evhost.storage.location").find
+storage.locate = require("evhost.storage.location").find
 
 ---@class evhost.HostStatus
+---@field name string
 ---@field pid integer
 ---@field machine string
 ---@field started number
@@ -23,24 +26,24 @@ store.locate = require("evhost.storage.location").find
 
 ---@class evhost.State
 ---@field location evhost.storage.Location
----@field private db evhost.storage.Backend
+---@field db evhost.storage.Database
 local State = {}
 State.__index = State
 
 ---Opens state that exists, and creates nothing.
 ---@param location evhost.storage.Location
+---@param writes? boolean whether it is going to be changed, for which format 1 is migrated
 ---@return evhost.State? state
 ---@return string? message says where it looked
-function store.open(location)
+function storage.open(location, writes)
   if location.kind == "memory" then
     return nil, "state in memory cannot be read from outside its host"
   end
-  local opened, db = pcall(function()
-    return require("evhost.storage." .. location.kind).open(location, false)
-  end)
+  local opened, db = xpcall(Database.open, errors.catch, location, writes and "writer" or "reader")
   if not opened then
     return nil, ("no usable state at %s: %s"):format(location.display, db)
   end
+  location.namespace = db.name
   local state = setmetatable({ location = location, db = db }, State)
   return state, nil
 end
@@ -50,157 +53,211 @@ function State:close()
 end
 State.__close = State.close
 
----Runs `work` in a transaction, and returns its first two results, or nil and a message.
 ---@private
----@param write boolean
----@param work fun(db: evhost.storage.Backend, now: integer, alive: table): any, any
+---@param work function
+---@param ... any
+---@return any result
+---@return any problem or its second result
+---@return evhost.storage.ErrorKind? kind
+function State:try(work, ...)
+  local has_worked, result, second = xpcall(work, errors.catch, self.db, ...)
+  if has_worked then
+    return result, second
+  end
+  self.db:abort()
+  if result.kind == "missing" then
+    return nil, result.message, result.kind
+  end
+  return nil, ("cannot use the state at %s: %s"):format(self.location.display, result), result.kind
+end
+
+---Runs `work` on one view of the state, and returns its first two results.
+---@param work fun(db: evhost.storage.Database, view: evhost.storage.Presence): any, any
 ---@return any
 ---@return any
-function State:transact(write, work)
-  local db = self.db
-  local worked, result, message = pcall(function()
-    local now, alive = db:begin(write) or thread.clock(), {}
-    for _, host in ipairs(db:hosts()) do
-      alive[host.id] = host.alive and host or nil
-    end
-    local first, second = work(db, now, alive)
+---@return evhost.storage.ErrorKind? kind
+function State:read(work)
+  return self:try(function(db)
+    db:begin(false)
+    local first, second = work(db, presence.read(db, db:now()))
     db:commit()
     return first, second
   end)
-  if not worked then
-    db:abort()
-    return nil, ("cannot use the state at %s: %s"):format(self.location.display, result)
-  end
-  return result, message
+end
+
+---@param host evhost.scheduler.Host
+---@return evhost.HostStatus
+local function status_of(host)
+  -- stylua: ignore
+  return {
+    name = host.name, pid = host.pid, machine = host.machine, started = seconds(host.started),
+    scheduling = host.scheduling_since ~= nil,
+  }
 end
 
 ---The hosts that are alive, oldest first.
 ---@return evhost.HostStatus[]? hosts
----@return string? message
+---@return evhost.HostStatus|string|nil dead the service's last host if it has died, or a message
 function State:hosts()
-  return self:transact(false, function(_, _, alive)
-    local hosts = {}
-    for _, host in pairs(alive) do
-      hosts[#hosts + 1] = {
-        pid = host.pid,
-        machine = host.machine,
-        started = seconds(host.started),
-        scheduling = host.awake_since ~= false,
-      }
+  return self:read(function(_, view)
+    local hosts, dead = {}, presence.dead_service(view)
+    for _, host in pairs(view.alive) do
+      hosts[#hosts + 1] = status_of(host)
     end
     table.sort(hosts, function(a, b)
       return a.started < b.started
     end)
-    return hosts
+    return hosts, dead and status_of(dead)
   end)
 end
 
----Every job of the namespace, by name.
----@return evhost.JobSummary[]? jobs
----@return string? message
-function State:jobs()
-  return self:transact(false, summarize)
-end
+local SOME_NAMES = "SELECT name FROM evhost_jobs WHERE namespace = $namespace LIMIT 1000"
+local NAMES_AFTER = queries.jobs .. " AND name > :name ORDER BY name LIMIT 1000"
 
----@param db evhost.storage.Backend
+---The job of that name or, for one with `hosts = "*"`, its copy on each host.
+---@param db evhost.storage.Database
 ---@param name string
----@return nil
----@return string message
-local function no_such_job(db, name)
-  local found, names = db:all(), {}
-  for at = 1, math.min(#found, 3000), 3 do
-    names[found[at]] = true
+---@return evhost.storage.JobRow[]
+function storage.rows_named(db, name)
+  local rows, prefix = db:fetch(queries.job_named, { { name = name } }), name .. "@"
+  for _, row in ipairs(not rows[1] and db:fetch(NAMES_AFTER, { { name = name } }) or {}) do
+    rows[#rows + 1] = row.name:sub(1, #prefix) == prefix and row or nil
+  end
+  if rows[1] then
+    return rows
+  end
+  local names = {}
+  for _, found in ipairs(db:fetch(SOME_NAMES)) do
+    names[found.name] = true
   end
   local hint = require("evhost.options").suggest(name, names)
-  local useful = #found > 0 and #hint < 400
-  return nil, ("no job named '%s'%s"):format(name, useful and " (" .. hint .. ")" or "")
+  hint = next(names) and #hint < 400 and " (" .. hint .. ")" or ""
+  return errors.raise("missing", "no job named '%s'%s", name, hint)
+end
+
+---Every job of the namespace by name, or the one that is named.
+---@param name? string
+---@return evhost.JobSummary[]? jobs
+---@return string? message
+function State:jobs(name)
+  return self:read(function(db, view)
+    local rows = name and storage.rows_named(db, name) or db:fetch(queries.jobs)
+    return require "evhost.storage.summary"(db, view, rows)
+  end)
+end
+
+---@class (private) evhost.storage.Listing
+---@field name? string
+---@field left integer how many more records are wanted
+---@field has_output? boolean
+---@field rows? evhost.storage.JobRow[]
+---@field names table<integer, string>
+---@field after? evhost.storage.Record the last stored one that was read
+---@field is_over? boolean
+
+---@param db evhost.storage.Database
+---@param view evhost.storage.Presence
+---@param listing evhost.storage.Listing
+---@return evhost.storage.Record[]
+local function read_page(db, view, listing)
+  local records, names, unnamed = {}, listing.names, {}
+  if not listing.after then
+    listing.rows = listing.name and storage.rows_named(db, listing.name)
+    records = history.in_progress(db, view, listing.rows)
+    for _, row in ipairs(listing.rows or {}) do
+      names[row.id] = row.name
+    end
+  end
+  local rows = listing.rows
+  local count = math.min(listing.left, listing.has_output and PAGE_WITH_OUTPUT or PAGE)
+  local page = rows and #rows == 1 and history.page_of_job(db, rows[1].id, listing.after, count)
+    or history.page(db, listing.after, count)
+  listing.after, listing.is_over = page[#page], #page < count or count == 0
+  for _, record in ipairs(page) do
+    records[#records + 1] = (not rows or names[record.job]) and record or nil
+  end
+  for _, record in ipairs(records) do
+    if not names[record.job] then
+      names[record.job], unnamed[#unnamed + 1] = "", { id = record.job }
+    end
+  end
+  for _, found in ipairs(db:fetch(queries.job_name, unnamed)) do
+    names[found.id] = found.name
+  end
+  if listing.has_output then
+    history.add_output(db, records)
+  end
+  return records
 end
 
 ---The latest records of one job or of all, newest first, with attempts in progress at the top.
 ---It reads in short transactions as it goes, so a reader that stands still holds nothing up.
 ---@param name? string
 ---@param limit integer math.maxinteger for all
----@return (fun(): evhost.JobRecord?, string?)? next_record gives a message if the state fails
----@return string? message
-function State:records(name, limit)
-  local pages, message = self:transact(false, function(db, _, alive)
-    local found = name and db:find { name } or db:latest(limit)
-    if name and #found == 0 then
-      return no_such_job(db, name)
-    end
-    return Pages.open(db, { found, not name and db:busy() or nil }, alive, limit)
-  end)
-  local function read_on(db)
-    return pages:read_on(db)
+---@param has_output? boolean
+---@return fun(): evhost.JobRecord?, string?, evhost.storage.ErrorKind? next_record
+function State:records(name, limit, has_output)
+  local listing, page, at =
+    { name = name, left = limit, has_output = has_output, names = {} }, {}, 0
+  local function read_on(db, view)
+    return read_page(db, view, listing)
   end
-  return pages and function()
-    if pages:is_stalled() then
-      local has_read, problem = self:transact(false, read_on)
-      if not has_read then
-        return nil, problem
+  return function()
+    while at == #page and not listing.is_over and listing.left > 0 do
+      local records, problem, kind = self:read(read_on)
+      if not records then
+        return nil, problem, kind
       end
+      page, at = records, 0
     end
-    return pages:take()
-  end,
-    message
+    if at == #page or listing.left == 0 then
+      return nil
+    end
+    at, listing.left = at + 1, listing.left - 1
+    return public.record(listing.names[page[at].job], page[at])
+  end
 end
 
----The same as a list.
+---The same as a list, with output.
 ---@param name? string
 ---@param limit integer
 ---@return evhost.JobRecord[]? records
 ---@return string? message
 function State:history(name, limit)
-  local records, next_record, message = {}, self:records(name, limit)
-  while next_record do
+  local records, next_record = {}, self:records(name, limit, true)
+  while true do
     local record, problem = next_record()
     if not record then
       return not problem and records or nil, problem
     end
     records[#records + 1] = record
   end
-  return nil, message
 end
 
----One record stands for all the occurrences of a pause. The next host to look tells of it.
----@param id integer
----@param row evhost.storage.Row
----@param now integer
----@return any[] records
-local function skip_pause(id, row, now)
-  local records = {}
-  local count, first, last = occurrences.outstanding(row, now - row.offset)
-  if first and last then
-    -- stylua: ignore
-    history.append(records, id, row, "skipped", first, count > 1 and last, count, 0, false, false,
-      now, "the job was paused", false)
-    row.cursor = last
-    rows.add_entry(row, "untold", 0, 0, first, now).ready = row.last
-  end
-  return records
+---Has the scheduler's own code carry out orders, in one transaction. Running hosts hear of it.
+---@param orders evhost.scheduler.Order[]
+---@return any[]? answers
+---@return string? message
+function State:order(orders)
+  return self:try(require "evhost.scheduler.command", orders)
 end
 
----Pauses or resumes a job, in running hosts too. An attempt in progress goes on.
+---Pauses or resumes a job. An attempt in progress goes on.
 ---@param name string
 ---@param paused boolean
 ---@return boolean? changed false if it already was so
 ---@return string? message
+---@return evhost.storage.ErrorKind? kind
 function State:set_paused(name, paused)
-  return self:transact(true, function(db, now)
-    local found = db:find({ name })
-    if #found == 0 then
-      return no_such_job(db, name)
-    end
-    local id, row = found[2], rows.decode(name, found[3])
-    if paused == (row.paused ~= 0) then
-      return false
-    end
-    local records = paused and {} or skip_pause(id, row, now)
-    row.paused = paused and now or 0
-    local data, open = rows.encode(row)
-    db:save({}, { id, open, row.updated, data }, records, {})
-    return true
-  end)
+  local rows, problem, kind = self:try(storage.rows_named, name)
+  local orders, answers = {}, nil
+  for i, row in ipairs(rows or {}) do
+    orders[i] = { job = row.name, message = { kind = paused and "pause" or "resume" } }
+  end
+  if rows then
+    answers, problem, kind = self:order(orders)
+  end
+  return answers and answers[1], problem, kind
 end
 
-return store
+return storage

@@ -16,9 +16,10 @@ local function unwrap(outcome, ...)
 end
 
 ---@param news "leave_virtual"|"clock_stepped"
-local function tell_jobs(news)
+---@param ... any
+local function tell_jobs(news, ...)
   if internal.jobs then
-    internal.jobs[news]()
+    internal.jobs[news](...)
   end
 end
 
@@ -54,7 +55,8 @@ end
 ---@param fn fun(): ...
 ---@param settings? {start: (number|string)?} where the wall clock starts; by default, now
 ---@return any ...
-function testing.run(fn, settings)
+function testing.run(fn, settings, ...)
+  options.check_extra("testing.run", ...)
   if type(fn) ~= "function" then
     error("testing.run: fn must be a function, got " .. type(fn), 2)
   end
@@ -78,12 +80,30 @@ end
 
 ---Steps the virtual wall clock, as NTP or an operator would. `ev.now()` is not affected.
 ---@param time number|string a Unix time or a date-time
-function testing.set_time(time)
+function testing.set_time(time, ...)
+  options.check_extra("testing.set_time", ...)
   if not internal.is_virtual() then
     error("testing.set_time works only inside testing.run", 2)
   end
   internal.set_time(unix_time("testing.set_time: time", time))
   tell_jobs("clock_stepped")
+end
+
+---Plays a crash and a fresh start on the same state. Attempts in progress end with nothing more
+---stored, and jobs and listeners are forgotten. Then `fn` is called, to declare them again.
+---@param fn? fun(): ...
+---@return any ... what `fn` returns
+function testing.restart(fn, ...)
+  options.check_extra("testing.restart", ...)
+  if not internal.is_virtual() then
+    error("testing.restart works only inside testing.run", 2)
+  elseif fn ~= nil and type(fn) ~= "function" then
+    error("testing.restart: fn must be a function, got " .. type(fn), 2)
+  end
+  tell_jobs("leave_virtual", true)
+  if fn then
+    return fn()
+  end
 end
 
 return testing

@@ -1,2 +1,2 @@
-MODULES += thread sqlite postgres
+MODULES += thread statefile sqlite postgres
 sqlite_LIBS = -lsqlite3

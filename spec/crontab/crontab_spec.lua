@@ -110,6 +110,38 @@ describe("--crontab", function()
     has(log, ("<%s %s /bin/sh>"):format(own.home, own.name))
   end)
 
+  it("runs an entry whose date never comes only by hand", function()
+    local project = project_of "# name: it\n0 0 30 2 * echo by hand\n"
+    assert.same({}, project:objects "next")
+    assert.equal("by hand\n", output_of(project, "it"))
+  end)
+
+  for flag, second in pairs { [""] = "ok", ["--overlap skip"] = "skipped" } do
+    it(("has the occurrence behind a slow run %s with '%s'"):format(second, flag), function()
+      local text = "# name: it\n* * * * * * * until test -e go; do sleep 0.05; done\n"
+      local project = project_of(text, "supercronic")
+      local function records()
+        local found = project:objects "history -n all it"
+        table.sort(found, function(a, b)
+          return a.due < b.due
+        end)
+        return found
+      end
+      local _ <close> = project:start(flag)
+      shell.eventually(function()
+        return project:run("history it").stdout:find "skipped"
+      end, "a skipped occurrence")
+      project:write("go", "")
+      shell.eventually(function()
+        local first, behind = table.unpack(records())
+        return behind
+          and first.status == "ok"
+          and behind.status == second
+          and behind.due == first.due + 1
+      end, "the occurrence behind the first")
+    end)
+  end
+
   it("has flags for overlap and catch-up, which need it", function()
     has(select(2, project_of(""):expect(2, "--overlap alow")), "did you mean 'allow'?")
     has(select(2, commands.project():expect(2, "--catch-up all jobs.lua")), "needs --crontab")

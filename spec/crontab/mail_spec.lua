@@ -47,6 +47,11 @@ describe("MAILTO", function()
     assert.is_nil(mail_of("MAILTO=me\n@reboot echo a", "supercronic"))
   end)
 
+  it("gets the whole of a long output", function()
+    local body = mail_of("MAILTO=me\n@reboot seq 20000"):match "\n\n(.*)"
+    assert.same({ "1\n2\n", 20000 }, { body:sub(1, 4), select(2, body:gsub("\n", "")) })
+  end)
+
   it("gets only the failures of an entry with -n", function()
     local sent = mail_of "MAILTO=me\n@reboot -n echo fine\n@reboot -n echo broken; false"
     assert.matches("\n\nbroken\n$", sent)

@@ -196,28 +196,39 @@ describe("a step of the wall clock #slow", function()
       end
     end)
 
-    it("far backwards warns, and schedules from now, with state in " .. place, function()
-      local state <close>, clock = new_state(), faketime.new("+0")
-      local child = state:start(
-        [[
-        local start = ev.time()
+    it(
+      "far backwards warns, and runs nothing until it is right, with state in " .. place,
+      function()
+        local state <close>, clock = new_state(), faketime.new("+0")
+        local child = state:start(
+          [[
+        local start, was_behind = ev.time(), false
+        ev.every("10ms", function() was_behind = was_behind or ev.time() < start end)
         ev.job { name = "job", every = "50ms", run = function(run)
-          print(run.due < start and "behind" or "ahead")
+          print(run.due < start and "invented" or was_behind and "again" or "before")
         end }]],
-        clock.options
-      )
-      child:await("ahead")
-      clock.set("-1d")
-      child:await("behind")
-      child:await("warn the clock was set back")
-    end)
+          clock.options
+        )
+        child:await("before")
+        clock.set("-1d")
+        child:await("warn the clock was set back")
+        clock.set("+0")
+        child:await("again")
+        assert.not_matches("invented", child:stdout())
+      end
+    )
   end
 
-  it("far backwards is noticed after a restart too", function()
+  it("far backwards is noticed after a restart too, and `resume` accepts it", function()
     local state <close> = states.sqlite()
     local script =
       [[ev.job { name = "job", every = "50ms", run = function() ev.exit(0) end } ev.sleep(100)]]
     state:start(script, faketime.new("+1d").options):wait()
-    assert.matches("warn the clock was set back.*started", state:start(script):wait().stderr)
+    local child = state:start(script)
+    child:await("warn the clock was set back")
+    assert.is_number(state:ask("jobs")[1].ahead)
+    assert.not_matches("started", child:stderr())
+    assert.is_true(state:ask("set_paused", "job", false))
+    assert.matches("started", child:wait().stderr)
   end)
 end)

@@ -138,6 +138,9 @@ describe("an isolated run", function()
       ]],
         { plain = plain }
       )
+      local places
+      output, places = output:gsub("stack traceback:\n.-script.lua:%d+>\n", "")
+      assert.equal(2, places)
       local expected = ("closed closed blocked matching frozen "):gsub(
         "(%S+) ",
         "timeout timed out after 1s %1\n"

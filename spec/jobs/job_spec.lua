@@ -12,8 +12,7 @@ describe("ev.job", function()
     { { name = false }, "'name' is required" },
     { { name = "two\nlines" }, "no control characters" },
     { { name = ("x"):rep(513) }, "up to 512 bytes" },
-    { { every = false }, "exactly one of the options 'cron', 'every' and 'at'" },
-    { { cron = "* * * * *" }, "exactly one of the options 'cron', 'every' and 'at'" },
+    { { cron = "* * * * *" }, "only one of the options 'cron', 'every' and 'at'" },
     { { every = false, cron = "61 * * * *" }, "option 'cron':.*minute" },
     { { every = false, cron = "0 0 30 2 *" }, "option 'cron':.*day" },
     { { every = false, at = "tomorrow" }, "option 'at'" },
@@ -186,6 +185,9 @@ describe("a job's handle", function()
     local ended = { job = "job", status = "ok", count = 1, attempt = 1, manual = false }
     ended.due, ended.started, ended.finished = START + 60, START + 60, START + 65
     ended.output = "at 60\n"
+    running.id, ended.id = 2, 1
+    running.host = select(3, require("evhost.thread").identity())
+    ended.host = running.host
     assert.same({ running, ended }, job:history())
     assert.same({ running }, job:history(1))
     assert.same({}, job:history(0))

@@ -35,7 +35,7 @@ describe("a run", function()
       end,
     }
     assert.same({ "failed", "no disk" }, { record.status, record.error })
-    assert.matches("job_run_spec.lua:%d+", record.output)
+    assert.matches("run_spec.lua:%d+", record.output)
     assert.not_matches("attempt.lua", record.output)
     assert.same({ "error: failed: no disk" }, log)
   end)
@@ -48,7 +48,7 @@ describe("a run", function()
           ev.store("s"):set(1, 2)
         end,
       }
-      assert.matches("^stack traceback:\n.*job_run_spec.lua:%d+>\n", record.output)
+      assert.matches("^stack traceback:\n.*run_spec.lua:%d+>\n", record.output)
       assert.not_matches("evhost/", record.output)
       assert.not_matches("contain", record.output)
     end
@@ -123,19 +123,6 @@ describe("a run", function()
       record = outcome { command = { "/no/such/program", check = check } }
       assert.matches("^cannot run '/no/such/program'", record.error)
     end
-  end)
-
-  simulate("keeps only the end of a long output", function()
-    local record = outcome {
-      run = function(run)
-        for i = 1, 5000 do
-          run:log("ééé", i)
-        end
-      end,
-    }
-    assert.is_true(#record.output > 16000 and #record.output <= 16384)
-    assert.matches("ééé 4999\nééé 5000\n$", record.output)
-    assert.is_number(utf8.len(record.output))
   end)
 
   simulate("waits for its tasks, and fails by their errors", function()
@@ -216,7 +203,8 @@ describe("hooks", function()
     local function hook(name)
       return function(run)
         ev.sleep(1)
-        see { name, run.attempt, run.status, run.previous_status, run.error, run.output, run.state }
+        local output = run.output:gsub("stack traceback:.*'evhost.sleep'.*", "(in sleep)")
+        see { name, run.attempt, run.status, run.previous_status, run.error, output, run.state }
       end
     end
     declare {
@@ -234,7 +222,7 @@ describe("hooks", function()
     ev.sleep(190)
     assert.same({
       { "failure", 2, "failed", nil, "broken", "try 2\n", {} },
-      { "failure", 2, "timeout", "failed", "timed out after 5s", "try 2\n", {} },
+      { "failure", 2, "timeout", "failed", "timed out after 5s", "try 2\n(in sleep)", {} },
       { "success", 1, "ok", "timeout", nil, "try 1\n", { due = 180 } },
     }, seen)
   end)

@@ -129,7 +129,7 @@ describe("overlap", function()
       }
       ev.sleep(121)
       assert.same({ "failed 1 no" }, told)
-      assert.equal(keep == 1 and "240 failed" or "60 failed, 120 failed", summary(job))
+      assert.equal(keep == 1 and "180 failed, 240 failed" or "60 failed, 120 failed", summary(job))
     end
   end)
 
@@ -310,12 +310,12 @@ describe("a clock that is set back", function()
     assert.same({ 60 }, starts)
   end)
 
-  simulate("by over three hours warns, and skips only what is recorded", function(log)
+  simulate("by over three hours warns, and invents no run", function(log)
     local _, starts = declare { every = "1h" }
     ev.sleep(2 * HOUR + 1)
     step_to(-2 * HOUR - 1)
     ev.sleep(5 * HOUR + 2)
-    assert.same({ HOUR, 2 * HOUR, -2 * HOUR, -HOUR, 0, 3 * HOUR }, starts)
+    assert.same({ HOUR, 2 * HOUR, 3 * HOUR }, starts)
     assert.equal(1, #log)
     assert.matches("^warn: the clock was set back", log[1])
   end)

@@ -38,10 +38,13 @@ describe("state of format 1", function()
       local state <close> = states.at(restore[kind](sql), "fixture")
       local nightly, past, paused, running, waiting = table.unpack(state:ask("jobs"))
       assert.same({ "30 2 * * *", "Europe/Berlin" }, { nightly.cron, nightly.zone })
-      assert.same({ "ok", "run 1\n" }, { nightly.last.status, nightly.last.output })
+      assert.same({ "ok", "run 1\n" }, { nightly.last.status, state:history("nightly")[1].output })
       assert.same({ 1000000000, { "missed" } }, { past.at, past.recent })
       assert.same({ 3600, true }, { paused.every, paused.paused })
-      assert.same({ "interrupted", "half way\n" }, { running.last.status, running.last.output })
+      assert.same(
+        { "interrupted", "half way\n" },
+        { running.last.status, state:history("running")[1].output }
+      )
       assert.same({ "refused", "number" }, { waiting.last.error, type(waiting.retry) })
 
       local child = state:start(SCRIPT)

@@ -28,7 +28,7 @@ describe("state in PostgreSQL #slow", function()
   it("is refused and left untouched if it is newer", function()
     local state <close> = states.at(server:database())
     state:output "ev.store('s'):get('k')"
-    server:sql("UPDATE evhost_schema SET version = 2", state.place)
+    server:sql("UPDATE evhost_schema SET version = 3", state.place)
     assert.matches("a newer evhost", refusal(state.place))
     assert.matches("a newer evhost", select(2, state:open()))
     assert.equal(state.name, server:sql("SELECT name FROM evhost_namespaces", state.place))

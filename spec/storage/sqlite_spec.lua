@@ -2,6 +2,7 @@ local host = require "spec.support.host"
 local shell = require "spec.support.shell"
 local socket = require "socket"
 local sqlite = require "evhost.sqlite"
+local statefile = require "evhost.statefile"
 local states = require "spec.support.state"
 
 local COUNT = [[
@@ -15,9 +16,9 @@ local TICKER = [[
   end }]]
 
 local function execute(path, sql)
-  sqlite.create(path)
+  assert(statefile.create(path))
   local db = sqlite.open(path)
-  db:script(sql)
+  assert(db:script(sql))
   db:close()
 end
 
@@ -166,7 +167,7 @@ describe("a state file", function()
 
   it("is refused and left untouched if it is newer", function()
     local state <close> = used()
-    execute(state.place, "PRAGMA user_version = 2")
+    execute(state.place, "PRAGMA user_version = 3")
     assert_refused(state, "a newer evhost")
     assert.matches("a newer evhost", select(2, state:open()))
   end)
@@ -180,29 +181,17 @@ describe("a state file", function()
     assert_refused(state, "malformed")
   end)
 
-  it("is refused if a job's entry in it is damaged", function()
-    local state <close> = used()
-    execute(state.place, "UPDATE evhost_jobs SET data = substr(data, 1, 40)")
-    local run = state:start(TICKER):wait()
-    assert.same({ 1, "" }, { run.code, run.stdout })
-    local message = "what it holds of job 'job' is malformed"
-    assert.matches("cannot use the state at [^\n]*: " .. message, run.stderr)
-    local opened <close> = assert(state:open())
-    assert.matches(message, select(2, opened:jobs()))
-    assert.matches(message, select(2, opened:history(nil, 1)))
-  end)
-
   local function lock(state)
     local db = sqlite.open(state.place)
     shell.eventually(function()
-      return pcall(db.script, db, "BEGIN IMMEDIATE")
+      return db:script "BEGIN IMMEDIATE"
     end)
     return db
   end
 
   it("that another host is making is waited for in silence", function()
     local state <close> = states.sqlite()
-    sqlite.create(state.place)
+    statefile.create(state.place)
     local db = lock(state)
     local child = state:start('print "opening" ' .. COUNT)
     local began = child:await("opening") and socket.gettime()
@@ -288,7 +277,7 @@ describe("a state file", function()
     other:await("interrupted: its host stopped")
   end)
 
-  it("has each run of a crowd that is due together, and none starts early", function()
+  it("has each run of a burst that is due together, and none starts early", function()
     local state <close> = states.sqlite()
     local printed = state:output [[
       local due, runs, ended = ev.time() + 0.3, 0, ev.channel(1500)

@@ -81,10 +81,7 @@ for _, kind in ipairs { "sqlite", "postgres" } do
           run = nothing }
         for _ = 1, 10 do job:trigger() end
         job:trigger():join()]]
-      local opened <close> = state:open()
-      local id = opened.db:find({ "job" })[2]
-      local kept = require("evhost.storage.history").read(opened.db, "job", id, 11, 1)
-      assert.equal(3, #kept)
+      assert.equal(3, #state:ask("history", nil, 100))
     end)
 
     it("catches up after downtime as each job says", function()

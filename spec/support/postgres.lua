@@ -14,7 +14,8 @@ function Finalizer:__gc()
   self.server:close()
 end
 
-local FIND_PROGRAMS = "PATH=$(ls -d /usr/lib/postgresql/*/bin | sort -V | tail -n 1):$PATH"
+local FIND_PROGRAMS =
+  "PATH=${POSTGRES_BIN:-$(ls -d /usr/lib/postgresql/*/bin | sort -V | tail -n 1)}:$PATH"
 
 -- The server refuses to run as root.
 local function start_program(...)

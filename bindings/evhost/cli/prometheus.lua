@@ -5,12 +5,15 @@ local show = require "evhost.cli.show"
 
 local GAUGES = {
   { "info", "The job's schedule and zone." },
-  { "healthy", "0 if the last run failed, or the job is overdue or stuck." },
+  { "healthy", "0 if `evhost status` would exit 1 for the job." },
   { "paused", "Whether the job is paused." },
   { "overdue", "Whether an occurrence has waited over a minute for a host." },
   { "stuck", "Whether an occurrence was skipped or queued behind a run that still goes on." },
   { "running", "Attempts in progress." },
   { "queued", "Occurrences that wait for an earlier run." },
+  { "waiting", "Runs that have not ended, and are not running." },
+  { "failed", "Failed runs that are kept for a retry." },
+  { "oldest_ready_seconds", "How long the oldest run that could start has waited." },
   { "next_run_timestamp_seconds", "When the job next starts." },
   { "last_run_success", "Whether the last attempt succeeded." },
   { "last_run_timestamp_seconds", "When the last attempt started." },
@@ -37,6 +40,9 @@ local function values_of(job)
     job.stuck,
     #job.running,
     job.queued,
+    job.waiting,
+    job.failed,
+    job.oldest_ready or 0,
     job.next,
     last and not health.has_failed(job),
     last and last.started,
@@ -56,7 +62,7 @@ end
 return function(jobs, hosts, namespace)
   local script, listed, labels, values = "{script=" .. quote(namespace), {}, {}, {}
   for _, job in ipairs(jobs) do
-    if not job.retired then
+    if not job.retired or job.missed then
       local at = #listed + 1
       -- Prometheus keeps the label `job` for itself.
       labels[at] = script .. ",evhost_job=" .. quote(job.name)

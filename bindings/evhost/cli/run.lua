@@ -34,5 +34,6 @@ return function(request, load)
   ev.sleep(0) -- deferred calls cannot be cancelled, and may start more
   activity.cancel()
   status = (job:trigger():join() or {}).status
+  internal.jobs.wait_idle()
   ev.exit(EXIT_CODES[status] or 1)
 end

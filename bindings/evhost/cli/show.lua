@@ -15,6 +15,9 @@ local COLOURS = {
   interrupted = "red",
   skipped = "yellow",
   missed = "yellow",
+  cancelled = "yellow",
+  snoozed = "cyan",
+  suspended = "cyan",
 }
 
 local UNITS = { { "d", 86400 }, { "h", 3600 }, { "m", 60 }, { "s", 1 } }
@@ -87,7 +90,8 @@ end
 function show.schedule(job)
   return job.cron
     or job.every and "every " .. show.period(job.every)
-    or "at " .. show.time(job.at, job.zone)
+    or job.at and "at " .. show.time(job.at, job.zone)
+    or "-"
 end
 
 ---A record for JSON, where each field is always there.
@@ -97,6 +101,11 @@ function show.object(record)
   local null = require("evhost.json").null
   return {
     job = record.job,
+    id = record.id or null,
+    host = record.host or null,
+    key = record.key or null,
+    payload = record.payload == nil and null or record.payload,
+    result = record.result == nil and null or record.result,
     status = record.status,
     due = record.due,
     last_due = record.last_due or null,

@@ -1,6 +1,7 @@
 -- The state, for the commands that use it without running the script.
 local exit = require "evhost.cli.exit"
 local output = require "evhost.cli.output"
+local registry = require "evhost.storage.registry"
 local source = require "evhost.cli.source"
 local store = require "evhost.storage"
 
@@ -8,15 +9,15 @@ local settings = require("evhost.internal").settings
 
 local state = {}
 
-local ELSEWHERE = "If the host was given --state or --name, or the script calls ev.configure, "
-  .. "give the same here."
+local ELSEWHERE = "If its host runs on another machine or as another user, give that host's "
+  .. "--state and --name here."
 
 ---Opening it to find out would block on a FIFO.
 ---@param path string
 ---@return boolean
 local function is_absent(path)
   local ENOENT = 2
-  return select(3, require("evhost.sqlite").size(path)) == ENOENT
+  return select(3, require("evhost.statefile").status(path)) == ENOENT
 end
 
 ---The likeliest reason why there is no state.
@@ -32,15 +33,16 @@ local function advice(location)
   return "The state is made when the script first runs. " .. ELSEWHERE
 end
 
+---@param writes? boolean
 ---@return evhost.State
-function state.open()
+function state.open(writes)
   output.begin()
-  local location, unclear = store.locate {
+  local location, unclear = registry.for_command {
     script = settings.script or settings.name,
     state = settings.state,
     name = settings.name,
   }
-  local opened, problem = store.open(location or exit.failure(unclear --[[@as string]]))
+  local opened, problem = store.open(location or exit.failure(unclear --[[@as string]]), writes)
   if not opened then
     ---@cast location -?
     exit.failure(location.kind == "memory" and problem or problem .. "\n" .. advice(location))
@@ -52,11 +54,12 @@ end
 ---@generic T
 ---@param answer? T
 ---@param problem? string
+---@param kind? evhost.storage.ErrorKind
 ---@return T
-function state.expect(answer, problem)
+function state.expect(answer, problem, kind)
   if answer ~= nil then
     return answer
-  elseif assert(problem):find "^no job named" then
+  elseif kind == "missing" then
     return exit.usage(problem --[[@as string]], settings.command)
   end
   return exit.failure(problem --[[@as string]])
@@ -65,12 +68,13 @@ end
 ---The latest records of one job or of all, newest first.
 ---@param name? string
 ---@param limit integer
+---@param has_output? boolean
 ---@return fun(): evhost.JobRecord?
-function state.records(name, limit)
-  local next_record = state.expect(state.open():records(name, limit))
+function state.records(name, limit, has_output)
+  local next_record = state.open():records(name, limit, has_output)
   return function()
-    local record, problem = next_record()
-    return problem and exit.failure(problem) or record
+    local record, problem, kind = next_record()
+    return problem and state.expect(nil, problem, kind) or record
   end
 end
 

@@ -4,8 +4,16 @@ local output = require "evhost.cli.output"
 local show = require "evhost.cli.show"
 local state = require "evhost.cli.state"
 
-local MARKS =
-  { ok = "+", failed = "x", timeout = "t", interrupted = "i", skipped = "s", missed = "m" }
+local MARKS = {
+  ok = "+",
+  failed = "x",
+  timeout = "t",
+  interrupted = "i",
+  skipped = "s",
+  missed = "m",
+  cancelled = "c",
+  snoozed = "z",
+}
 
 local PAINTED_MARKS, MARK_BYTES = {}, {}
 for status, mark in pairs(MARKS) do
@@ -66,6 +74,26 @@ local function print_remarks(job)
   if job.overdue then
     remark(job, "red", "overdue since " .. show.time(job.overdue, job.zone))
   end
+  if job.missed then
+    remark(
+      job,
+      "red",
+      job.retired and "no host declares it, and it still owed a run" or "its latest run was missed"
+    )
+  end
+  if job.orphaned then
+    remark(job, "red", "the only host that declared it is gone")
+  end
+  if job.ahead then
+    local text = "it waits for the clock to pass %s; if the clock is right, use `evhost resume`"
+    remark(job, "red", text:format(show.time(job.ahead, job.zone)))
+  end
+  if job.waiting > job.queued + (job.retry and 1 or 0) or job.failed > 0 or job.oldest_ready then
+    local age = job.oldest_ready
+      and "; the oldest has been ready for " .. show.period(math.ceil(job.oldest_ready))
+    local text = ("%d waiting, %d running, %d failed"):format(job.waiting, #job.running, job.failed)
+    remark(job, "cyan", text .. (age or ""))
+  end
   if oldest then
     local text = job.stuck and "stuck behind its run of " or "running since "
     local others = #job.running > 1 and (", %d at once"):format(#job.running) or ""
@@ -77,7 +105,8 @@ end
 
 ---@param jobs evhost.JobSummary[]
 ---@param hosts evhost.HostStatus[]
-local function print_for_people(jobs, hosts)
+---@param dead? evhost.HostStatus
+local function print_for_people(jobs, hosts, dead)
   local rows = {}
   for i, job in ipairs(jobs) do
     rows[i] = row_of(job)
@@ -91,7 +120,10 @@ local function print_for_people(jobs, hosts)
     local text = "A host is running: pid %d on %s, since %s."
     output.line(text:format(host.pid, output.safe(host.machine), show.time(host.started)))
   end
-  if not hosts[1] then
+  if dead then
+    local text = "No host is running: pid %d on %s has died."
+    output.line(output.paint(text:format(dead.pid, output.safe(dead.machine)), "red"))
+  elseif not hosts[1] then
     output.line(output.paint("No host is running.", "yellow"))
   end
 end
@@ -110,6 +142,11 @@ local function print_json(jobs, hosts)
       recent = json.array(job.recent),
       running = #job.running,
       queued = job.queued,
+      waiting = job.waiting,
+      failed = job.failed,
+      oldest_ready = job.oldest_ready or json.null,
+      missed = job.missed,
+      orphaned = job.orphaned or job.hostless,
       retry = job.retry or json.null,
       paused = job.paused,
       removed = job.retired,
@@ -121,43 +158,31 @@ local function print_json(jobs, hosts)
   end
 end
 
----@param jobs evhost.JobSummary[]
----@param name string
----@return evhost.JobSummary?
-local function find(jobs, name)
-  for _, job in ipairs(jobs) do
-    if job.name == name then
-      return job
-    end
-  end
-  return nil
-end
-
 ---@param request evhost.cli.Request
 return function(request)
   collectgarbage "stop" -- nearly all that is made is needed to the end
   local opened, hosts = state.open(), {}
-  for _, host in ipairs(state.expect(opened:hosts())) do
+  local alive, dead, kind = opened:hosts()
+  for _, host in
+    ipairs(state.expect(alive, dead --[[@as string]], kind))
+  do
     hosts[#hosts + 1] = host.scheduling and host or nil
   end
-  local jobs = state.expect(opened:jobs())
-  if request.job then
-    state.expect(opened:history(request.job, 1)) -- which names a mistyped job
-    jobs = { find(jobs, request.job) }
-  end
+  local jobs = state.expect(opened:jobs(request.job))
   opened:close()
   if request.prometheus then
     -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
     require "evhost.cli.prometheus"(jobs, hosts, opened.location.namespace)
     return output.finish(nil, true)
   end
+  output.exit_code = dead and not request.job and 1 or output.exit_code
   for _, job in ipairs(jobs) do
     output.exit_code = health.is_good(job) and output.exit_code or 1
   end
   if request.json then
     print_json(jobs, hosts)
   else
-    print_for_people(jobs, hosts)
+    print_for_people(jobs, hosts, dead --[[@as evhost.HostStatus?]])
   end
   output.finish(nil, true)
 end

@@ -1,4 +1,5 @@
--- One claimed attempt, from the start of its task to the report of how it ended.
+-- One claimed attempt, or one pass of it, from the start of its task to the report of how it ended.
+local Output = require "evhost.jobs.output"
 local ev = require "evhost"
 local internal = require "evhost.internal"
 local run_log = require "evhost.jobs.run_log"
@@ -7,17 +8,35 @@ local runs = require "evhost.jobs.run"
 -- How soon the output of a run in progress is stored, where `evhost logs` finds it.
 local PROGRESS_DELAY = 1
 
----@class evhost.jobs.Attempt
+---What a run needs of whoever runs it: an attempt, or its stand-in in an isolated process.
+---@class evhost.jobs.Runner
+---@field log fun(self, text: string) logs it, and keeps it
+---@field keep fun(self, text: string) adds lines to the stored output
+---@field ask fun(self, message: evhost.scheduler.Message): any, string?
+---@field is_leaving fun(self): boolean whether the host is shutting down
+
+---What an attempt that has steps, or has been suspended, goes on from.
+---@class evhost.jobs.Resumption
+---@field used? integer microseconds of its timeout
+---@field printed? integer bytes of output
+---@field steps? table<string, evhost.jobs.SavedStep>
+---@field lock? string
+
+---@class evhost.jobs.Attempt: evhost.jobs.Runner
 ---@field engine evhost.jobs.Engine
 ---@field run evhost.jobs.Run
----@field serial integer
----@field number integer
+---@field id integer its run's
+---@field claim integer|false the host id that it was claimed under; false once it is reported
 ---@field task evhost.Task
 ---@field started integer|false
 ---@field stopped string|false why
----@field progress evhost.Timer|false
+---@field output evhost.jobs.Output|false
+---@field progress? evhost.Timer
+---@field isolation? evhost.jobs.Isolation
 local Attempt = {}
 Attempt.__index = Attempt
+
+Attempt.LEASE_LOST = "its host lost its lease on the state"
 
 ---Taken twice a run, so it skips the bounds of `timetables.microseconds`.
 ---@return integer
@@ -25,21 +44,40 @@ local function microtime()
   return (ev.time() * 1e6 + 0.5) // 1 | 0
 end
 
----@param status evhost.JobStatus
----@param problem? string
----@param state? string
-function Attempt:report(status, problem, state)
-  local engine, run = self.engine, self.run
-  if not engine.attempts[run] then
+---@return string
+function Attempt:key()
+  local job = self.run._job
+  return job.key or job.name
+end
+
+---@param status evhost.JobStatus|"suspended"
+---@param details? evhost.jobs.Outcome
+function Attempt:report(status, details)
+  local engine, claim, id = self.engine, self.claim, self.id
+  if not claim then
     return
   end
-  engine.attempts[run], engine.running = nil, engine.running - 1
+  self.claim, engine.running = false, engine.running - 1
+  if engine.attempts[id] == self then
+    engine.attempts[id] = nil
+  end
   if self.progress then
     self.progress:cancel()
   end
-  -- stylua: ignore
-  engine.client:report("finish", run._job.name, self.serial, self.number, status, self.started,
-    microtime(), problem or false, runs.output(run) or false, state)
+  if self.output then
+    details = details or {}
+    details.output = self.output:take()
+  end
+  engine.client:report(
+    "finish",
+    self:key(),
+    id,
+    claim,
+    status,
+    self.started or nil,
+    microtime(),
+    details
+  )
   if engine.running == 0 then
     engine:notify()
   end
@@ -47,20 +85,30 @@ end
 
 -- However the task ends, even by being abandoned, the attempt is reported.
 function Attempt:__close(problem)
-  if self.engine.attempts[self.run] then
-    if self.stopped or problem == nil or ev.cancelled(problem) then
-      self:report("interrupted", self.stopped or "it was cancelled")
-    else
-      self:report("failed", runs.describe(problem))
-    end
+  if not self.claim then
+    return
+  elseif self.stopped or problem == nil or ev.cancelled(problem) then
+    self:report("interrupted", { error = self.stopped or "it was cancelled" })
+  else
+    self:report("failed", { error = runs.describe(problem) })
   end
 end
 
+---@param message evhost.scheduler.Message
+function Attempt:tell(message)
+  message.id, message.claim = self.id, self.claim
+  self.engine.client:report("post", self:key(), message)
+end
+
+---While the state cannot take it, the output stays here, where it is bounded.
 ---@param self evhost.jobs.Attempt
 local function store_progress(self)
-  local run = self.run
-  self.progress = false
-  self.engine.client:report("progress", run._job.name, self.serial, self.number, runs.output(run))
+  local client = self.engine.client
+  if client.condition == "failing" or client:is_congested() then
+    return self.progress:reset()
+  end
+  self.progress = nil
+  self:tell { kind = "progress", output = self.output:take() }
 end
 
 ---@param self evhost.jobs.Attempt
@@ -68,11 +116,50 @@ local function plan_progress(self)
   self.progress = internal.hide(ev.after(PROGRESS_DELAY, store_progress, self))
 end
 
----@param run evhost.jobs.Run
-local function on_output(run)
-  local self = run._job.engine.attempts[run]
-  if self and not self.progress then
-    internal.detached(plan_progress, self)
+function Attempt:keep(text)
+  if self.claim then
+    self.output = self.output or Output.new(0)
+    self.output:add(internal.mask(text) .. "\n")
+    if not self.progress then
+      internal.detached(plan_progress, self)
+    end
+  end
+end
+
+function Attempt:log(text)
+  runs.log_lines(self.run.name, text)
+  self:keep(text)
+end
+
+function Attempt:ask(message)
+  if not self.claim then
+    return nil, "its attempt has ended"
+  end
+  local callee = message.call and self.engine:find(message.call.job)
+  if callee then
+    self.engine:introduce(callee)
+    message.call.job = callee.key or callee.name
+  end
+  message.id, message.claim = self.id, self.claim
+  return self.engine:ask(self:key(), message)
+end
+
+function Attempt:is_leaving()
+  return self.engine.draining or false
+end
+
+function Attempt:announce_shutdown()
+  if self.isolation then
+    self.isolation:send "leaving"
+  end
+end
+
+---@param name string
+---@param step evhost.jobs.SavedStep
+function Attempt:resolve_step(name, step)
+  runs.steps_of(self.run):resolve(name, step)
+  if self.isolation then
+    self.isolation:send("step", name, step)
   end
 end
 
@@ -81,33 +168,43 @@ local function perform(self)
   local _ <close> = self
   local engine, run = self.engine, self.run
   local job = run._job
-  if job.condition == "cancelled" and not run.manual then
-    return self:report("skipped", "the job was cancelled")
+  if job.condition == "cancelled" and run._source == "schedule" and not run._used then
+    return self:report("skipped", { error = "the job was cancelled" })
   end
-  self.started, run._on_output = microtime(), on_output
+  self.started = microtime()
   if self.stopped or engine:lease_has_ended() then
-    return self:report("interrupted", self.stopped or engine.LEASE_LOST)
+    return self:report("interrupted", { error = self.stopped or Attempt.LEASE_LOST })
   elseif not engine.virtual and run_log.has_room(ev.now()) then
     run_log.started(run)
+  end
+  if job.policy.rate then
+    self:tell { kind = "started", time = microtime() }
   end
   self:report(runs.execute(job, run))
 end
 
 ---@param engine evhost.jobs.Engine
 ---@param run evhost.jobs.Run
----@param serial integer
-function Attempt.start(engine, run, serial)
+---@param claim integer
+---@param resumption? evhost.jobs.Resumption
+---@return evhost.jobs.Attempt
+function Attempt.start(engine, run, claim, resumption)
   local self = setmetatable({
     engine = engine,
     run = run,
-    serial = serial,
-    number = run.attempt,
+    id = run.id,
+    claim = claim,
     task = false,
     started = false,
     stopped = false,
-    progress = false,
+    output = false,
   }, Attempt)
-  engine.attempts[run], engine.running = self, engine.running + 1
+  run._runner = self
+  if resumption then
+    run._used, run._resumption = resumption.used, resumption
+    self.output = resumption.printed and Output.new(resumption.printed) or false
+  end
+  engine.attempts[run.id], engine.running = self, engine.running + 1
   self.task = internal.hide(ev.spawn(pcall, perform, self))
   return self
 end

@@ -20,10 +20,29 @@ local CALLS_A_REQUEST = 1000
 local EVENTS_A_STEP = 250
 
 ---@class evhost.jobs.Client
----@field needed integer reasons, counted by the engine, to keep the loop alive
----@field has_news? boolean whether a report may not have been committed yet
+---@field locate fun(): evhost.storage.Location?, string?
+---@field engine evhost.jobs.Engine
+---@field events table<string, function>
 ---@field location? evhost.storage.Location set once it is open
----@field [string] any
+---@field needed integer reasons, counted by the engine, to keep the loop alive
+---@field outbox string[] packed calls, from `sent` + 1 to `queued`
+---@field sent integer
+---@field queued integer
+---@field reports string[] packed news of attempts
+---@field inbox string packed events, from `read` on
+---@field read integer
+---@field deferred integer
+---@field has_news? boolean whether a report may not have been committed yet
+---@field waiting? boolean for the answer to a request
+---@field asked_at number
+---@field wake? number
+---@field condition? "failing"|"behind"|false
+---@field scheduler? evhost.scheduler.Scheduler for state in memory
+---@field port? evhost.Port
+---@field watcher? evhost.Handle
+---@field timer? evhost.Timer
+---@field last_words? table
+---@field closed? boolean
 local Client = {}
 Client.__index = Client
 
@@ -53,6 +72,12 @@ end
 ---@return boolean
 function Client:has_unsent()
   return self.queued > self.sent or self.reports[1] ~= nil
+end
+
+---Whether reports are piling up behind a request that takes long.
+---@return boolean
+function Client:is_congested()
+  return self.waiting and self.reports[1] ~= nil and ev.now() - self.asked_at > 1 or false
 end
 
 ---Whether all that was sent has been committed and answered.
@@ -170,7 +195,7 @@ function Client:send(leftovers)
   -- A burst of jobs is started before their results are handed in, unless calls are waiting too.
   local is_bare = leftovers and self.queued == self.sent
   local calls = is_bare and { tick } or self:take_unsent(CALLS_A_REQUEST, tick)
-  self.waiting = true
+  self.waiting, self.asked_at = true, ev.now()
   if self.port then
     self.port:send(calls)
   else
@@ -198,12 +223,14 @@ function Client:open()
   end
   self.location = location
   self.timer = internal.hide(ev.after(math.huge, on_timer, self))
-  local service = internal.settings.service
+  local given = internal.settings
+  local settings = { location = location, service = given.service, host = given.host }
+  settings.script = given.script
   if location.kind == "memory" then
-    self.scheduler = require("evhost.scheduler").new(location, service, loop_clock)
+    self.scheduler = require("evhost.scheduler").new(settings, loop_clock)
     return nil
   end
-  local greeting = pack("open", location, service)
+  local greeting = pack("open", settings)
   self.port, problem =
     thread.start("evhost.scheduler.thread", package.path, package.cpath, greeting)
   if not self.port then
@@ -255,7 +282,8 @@ function Client:hang_up()
   local port = self.port
   self.closed, self.port = true, nil
   if port then
-    port:send(self:take_unsent(math.maxinteger, DRAIN))
+    local code = internal.exit_code()
+    port:send(self:take_unsent(math.maxinteger, pack("drain", code > 0 and code < 128)))
     port:close()
   end
 end

@@ -1,38 +1,45 @@
 -- The loop's side of scheduling. It decides nothing: the scheduler says what to start and what has
--- ended, and the engine runs the attempts and the hooks.
-local Attempt = require "evhost.jobs.attempt"
+-- ended (see events.lua), and the engine runs the attempts and the hooks.
 local Client = require "evhost.jobs.client"
+local Reader = require "evhost.jobs.reader"
+local Requests = require "evhost.jobs.requests"
 local ev = require "evhost"
-local history = require "evhost.storage.history"
+local events = require "evhost.jobs.events"
 local internal = require "evhost.internal"
-local run_log = require "evhost.jobs.run_log"
-local log = require "evhost.log"
-local runs = require "evhost.jobs.run"
 local thread = require "evhost.thread"
 local timetables = require "evhost.scheduler.timetable"
-
-local seconds = timetables.seconds
 
 -- After the grace, the time that cancelled runs get to unwind; the host's watchdog allows five.
 local UNWIND = 2.5
 
-local hook_tasks = internal.lenient_group()
+-- So many one-shot jobs that have ended stay listed, besides those that the script still holds.
+local FINISHED_KEPT = 1000
 
 ---@class evhost.jobs.Engine
 ---@field client evhost.jobs.Client
+---@field requests evhost.jobs.Requests
+---@field reader? evhost.jobs.Reader|false
 ---@field virtual boolean
 ---@field jobs table<string, evhost.jobs.Job> cancelled ones too, until their runs have ended
----@field attempts table<evhost.jobs.Run, evhost.jobs.Attempt>
+---@field finished table<string, evhost.jobs.Job> one-shot jobs that the scheduler has forgotten
+---@field latest_finished evhost.jobs.Job[] a ring, which keeps those alive
+---@field finished_count integer
+---@field names table<string, string> by their names in the state, where those differ
+---@field held table<evhost.jobs.Job, integer> kept from the state, with when they were declared
+---@field editions integer
+---@field attempts table<integer, evhost.jobs.Attempt> by run
 ---@field running integer
 ---@field listeners evhost.jobs.Listener[]
----@field [string] any
+---@field is_listening? boolean
+---@field hooks table<evhost.JobRecord, evhost.Task>
+---@field is_open? boolean
+---@field draining? boolean
+---@field interrupting? string
+---@field lease_ends? integer
+---@field lease_timer? evhost.Timer
+---@field news? evhost.Channel
 local Engine = {}
 Engine.__index = Engine
-
-Engine.LEASE_LOST = "its host lost its lease on the state"
-
----What the scheduler tells the engine.
-local events = {}
 
 ---@param locate fun(): evhost.storage.Location?, string?
 ---@param listeners evhost.jobs.Listener[]
@@ -42,29 +49,63 @@ function Engine.new(locate, listeners)
     virtual = internal.is_virtual(),
     listeners = listeners,
     jobs = {},
+    finished = setmetatable({}, { __mode = "v" }),
+    latest_finished = {},
+    finished_count = 0,
+    names = {},
     attempts = {},
     running = 0,
-    replaceable = setmetatable({}, { __mode = "v" }),
     held = {},
     hooks = {},
-    waiters = {},
-    tickets = 0,
     editions = 0,
   }, Engine)
   self.client = Client.new(locate, self, events)
+  self.requests = Requests.new(self.client)
   return self
 end
 
 ---@param job evhost.jobs.Job
----@param mode "scheduled"|"manual"
-function Engine:declare(job, mode)
-  local time = self.held[job] or timetables.microseconds(ev.time())
-  self.held[job], self.editions = nil, self.editions + 1
-  job.edition = self.editions
-  self.client:call("declare", job.name, job.schedule, job.policy.packed, mode, job.edition, time)
+function Engine:add(job)
+  self.jobs[job.name], self.finished[job.name] = job, nil
+  if job.key then
+    self.names[job.key] = job.name
+  end
 end
 
----Keeps a job from the state until `release`, or until it is triggered.
+---@param key string a job's name in the state
+---@return string
+function Engine:name_of(key)
+  return self.names[key] or key
+end
+
+---@param name string
+---@return evhost.jobs.Job?
+function Engine:find(name)
+  return self.jobs[name] or self.finished[name]
+end
+
+---Has records come with their output and payload, once anything has been declared.
+function Engine:listen()
+  if self.editions > 0 and self.listeners[1] and not self.is_listening then
+    self.is_listening = true
+    self.client:call("listen", true)
+  end
+end
+
+---@param job evhost.jobs.Job
+function Engine:declare(job)
+  local time = self.held[job] or timetables.microseconds(ev.time())
+  local is_service = ev.mode == "script" or self.virtual
+  local mode = not is_service and "manual" or job.is_elsewhere and "elsewhere" or "scheduled"
+  self.held[job], self.editions = nil, self.editions + 1
+  job.edition = self.editions
+  self:listen()
+  -- stylua: ignore
+  self.client:call("declare", job.key or job.name, job.schedule, job.policy.packed, mode,
+    job.edition, time)
+end
+
+---Keeps a job from the state until `release`, or until something is asked of it.
 ---@param job evhost.jobs.Job
 function Engine:hold(job)
   if next(self.held) == nil then
@@ -82,141 +123,18 @@ function Engine:release()
     return self.held[a] < self.held[b]
   end)
   for _, job in ipairs(held) do
-    self:declare(job, "scheduled")
+    self:declare(job)
   end
   self.held = {}
 end
 
----A ticket for one answer.
----@param job? string the name of the job that it triggers
----@return integer ticket
----@return evhost.Channel answers
-function Engine:expect(job)
-  if self.failure or self.client.closed then
-    error(self.failure or "the state has been closed", 0)
+---Declares a job that the scheduler has not heard of yet, or has forgotten.
+---@param job evhost.jobs.Job
+function Engine:introduce(job)
+  if job.edition == 0 and job.condition ~= "cancelled" and self:find(job.name) == job then
+    self:add(job)
+    self:declare(job)
   end
-  self.tickets = self.tickets + 1
-  local answers = ev.channel(1)
-  self.waiters[self.tickets] = { answers = answers, job = job }
-  self.client:need(1)
-  return self.tickets, answers
-end
-
----@param ticket integer
----@param value any
-function events.answer(self, ticket, value)
-  local waiter = self.waiters[ticket]
-  if waiter then
-    self.waiters[ticket] = nil
-    self.client:need(-1)
-    if value ~= nil then
-      waiter.answers:send(value)
-    end
-    waiter.answers:close()
-  end
-end
-
----@param answers evhost.Channel
----@return any
-function Engine:await(answers)
-  local value = answers:recv()
-  if value == nil and self.failure then
-    error(self.failure, 0)
-  end
-  return value
-end
-
----Asks the scheduler something, and waits until the answer has been committed.
----@param kind "get"|"set"|"history"|"ready"
----@param ... any
----@return any
-function Engine:ask(kind, ...)
-  local ticket, answers = self:expect()
-  self.client:call("ask", kind, ticket, ...)
-  return self:await(answers)
-end
-
-function events.start(self, name, serial, due, number, manual, state)
-  local job = self.jobs[name]
-  local attempt = Attempt.start(self, runs.new(job, seconds(due), number, manual, state), serial)
-  if self.interrupting then
-    attempt:stop(self.interrupting)
-  elseif job.policy.overlap == "replace" then
-    self.replaceable[serial .. " " .. name] = attempt
-  end
-end
-
-function events.stop(self, name, serial, reason)
-  local attempt = self.replaceable[serial .. " " .. name]
-  if attempt then
-    attempt:stop(reason)
-  end
-end
-
----@param what string
----@param name string
----@param hook function
----@param argument any
-local function call_hook(what, name, hook, argument)
-  local called, problem = pcall(hook, argument)
-  if not called and ev.cancelled(problem) then
-    error(problem, 0)
-  elseif not called then
-    log.error(("%s failed: %s"):format(what, runs.describe(problem)), { job = name })
-  end
-end
-
----@param listeners evhost.jobs.Listener[]
----@param record evhost.JobRecord
----@param hook? function
----@param run? evhost.jobs.Run
-local function call_hooks(listeners, record, hook, run)
-  if hook then
-    call_hook(record.status == "ok" and "on_success" or "on_failure", record.job, hook, run)
-  end
-  for _, listener in ipairs(table.move(listeners, 1, #listeners, 1, {})) do
-    if listener.fn then
-      call_hook("on_job", record.job, listener.fn, record)
-    end
-  end
-end
-
----@param self evhost.jobs.Engine
----@param record evhost.JobRecord
----@param ticket integer
----@param ... any the job's hook and its run, if it has one
-local function announce(self, record, ticket, ...)
-  pcall(call_hooks, self.listeners, record, ...) -- which only a cancellation cuts short
-  self.hooks[record] = nil
-  events.answer(self, ticket, record)
-  self:notify()
-end
-
--- A run that the shutdown interrupted. Its hooks are left to the next host.
-function events.left(self, name, ...)
-  run_log.ended(self.jobs[name], history.record(name, ...))
-end
-
-function events.ended(self, name, ticket, retry_in, previous, state, status, ...)
-  local job, record = self.jobs[name], nil
-  local unstarted = status == "skipped" or status == "missed"
-  local routine = status == "ok" or unstarted
-  local quiet = self.virtual and status ~= "missed"
-  if not routine or not quiet and run_log.has_room(ev.now()) then
-    record = history.record(name, status, ...)
-    run_log.ended(job, record, retry_in and retry_in / 1e6 or nil)
-  end
-  local hook = status == "ok" and job.on_success or not routine and job.on_failure or nil
-  if retry_in or not (hook or self.listeners[1] or ticket > 0) then
-    return
-  end
-  record = record or history.record(name, status, ...)
-  local run = hook and runs.new(job, record.due, record.attempt, record.manual, state)
-  if run then
-    run.status, run.previous_status = status, previous ~= "" and previous or nil
-    run.error, run.output = record.error, record.output or ""
-  end
-  self.hooks[record] = internal.hide(hook_tasks:spawn(announce, self, record, ticket, hook, run))
 end
 
 ---Stops a job from keeping the loop alive.
@@ -229,48 +147,154 @@ function Engine:retire(job, condition)
   job.condition = condition
 end
 
--- `edition` tells a job from a later one of the same name, which the scheduler had not yet
--- heard of.
-function events.done(self, name, edition, forgotten)
-  local job = self.jobs[name]
-  if job and job.edition == edition then
-    if forgotten then
-      self.jobs[name] = nil
-    elseif job.condition == "active" then
-      self:retire(job, "done")
+---@param job evhost.jobs.Job one that the scheduler has forgotten
+function Engine:forget(job)
+  self.jobs[job.name], job.edition = nil, 0
+  if job.condition ~= "cancelled" then
+    self.finished_count = self.finished_count + 1
+    self.finished[job.name], self.latest_finished[self.finished_count % FINISHED_KEPT + 1] =
+      job, job
+    if job.triggers then
+      self:introduce(job)
     end
   end
 end
 
-function events.begins(self, name, time)
-  local job = self.jobs[name]
-  if job and job.begins then
-    job.begins = time
+---@param job evhost.jobs.Job
+function Engine:cancel(job)
+  if job.condition == "cancelled" then
+    return
+  end
+  self:retire(job, "cancelled")
+  self.held[job] = nil
+  if self:find(job.name) ~= job then
+    return
+  elseif job.edition > 0 then
+    self.client:call("cancel", job.key or job.name, job.edition)
+  else
+    self.jobs[job.name], self.finished[job.name] = nil, nil
   end
 end
 
-function events.log(_, level, message)
-  log[level](message)
+---Sends a message for a job, and waits until the answer has been committed.
+---@param key string
+---@param message evhost.scheduler.Message
+---@return any answer
+---@return string? problem
+function Engine:ask(key, message)
+  local waiter
+  message.ticket, waiter = self.requests:expect()
+  if message.claim then
+    self.client:report("post", key, message)
+  else
+    self.client:call("post", key, message)
+  end
+  return self.requests:await(waiter)
 end
 
-function events.opened(self, created)
+---@param job evhost.jobs.Job
+---@param message evhost.scheduler.Message
+---@return any answer
+---@return string? problem
+function Engine:ask_of(job, message)
+  self:introduce(job)
+  return self:ask(job.key or job.name, message)
+end
+
+---@private
+---@param job evhost.jobs.Job
+---@param message evhost.scheduler.Message one that is answered with a run's id
+---@return evhost.jobs.Waiter waiter for the run's final record
+function Engine:follow(job, message)
+  local waiter
+  self:introduce(job)
+  message.ticket, waiter = self.requests:expect()
+  waiter.key = job.key or job.name
+  self.client:call("post", waiter.key, message)
+  return waiter
+end
+
+---@param waiter evhost.jobs.Waiter
+---@return evhost.JobRecord?
+local function await_record(waiter)
+  waiter.done:recv()
+  return waiter.value or nil
+end
+
+---@param job evhost.jobs.Job
+---@param payload? string
+---@return evhost.Task
+function Engine:trigger(job, payload)
+  local waiter = self:follow(job, { kind = "trigger", value = payload })
+  waiter.trigger, job.triggers = job, (job.triggers or 0) + 1
+  self.requests.triggers = self.requests.triggers + 1
+  return internal.detached(ev.spawn, await_record, waiter)
+end
+
+---@param job evhost.jobs.Job
+---@param ref integer|string
+---@return evhost.JobRecord|false|nil record false if the run is gone
+---@return string? problem
+function Engine:wait_for(job, ref)
+  local requests, waiter = self.requests, self:follow(job, { kind = "wait", ref = ref })
+  local has_ended, record, problem = pcall(requests.await, requests, waiter)
+  if not has_ended then
+    requests:withdraw(waiter)
+    error(record, 0)
+  end
+  return record, problem
+end
+
+---Waits until all that has been sent so far has been committed.
+function Engine:await_commit()
+  local ticket, waiter = self.requests:expect()
+  self.client:call("barrier", ticket)
+  self.requests:await(waiter)
+end
+
+---@param request evhost.scheduler.ValueRequest without its ticket
+---@return boolean is_written
+function Engine:write_value(request)
+  local waiter
+  request.ticket, waiter = self.requests:expect()
+  self.client:call("write_value", request)
+  local is_written, problem = self.requests:await(waiter)
+  return problem and error(problem, 0) or is_written
+end
+
+---@private
+---@return evhost.jobs.Reader|false
+function Engine:start_reader()
   local location = assert(self.client.location)
-  if location.kind ~= "memory" then
-    local fields = { name = location.namespace }
-    log.info(("state: %s (%s)"):format(location.display, created and "new" or "existing"), fields)
+  local function on_answer(ticket, value)
+    self.requests:answer(ticket, value)
   end
+  local function on_unread(read)
+    self.client:call("read", read)
+  end
+  return location.kind ~= "memory" and Reader.start(location, on_answer, on_unread) or false
 end
 
-function events.fatal(self, problem)
-  local location = self.client.location
-  local where = location and " at " .. location.display or ""
-  self.failure = ("cannot use the state%s: %s"):format(where, problem)
-  self:close()
-  if not internal.settings.hosted then
-    error(self.failure, 0)
+function Engine:close_reader()
+  if self.reader then
+    self.reader:close()
   end
-  log.error(self.failure)
-  ev.exit(1)
+  self.reader = nil
+end
+
+---@param read evhost.storage.Read without its ticket
+---@return any
+function Engine:read(read)
+  local waiter
+  read.ticket, waiter = self.requests:expect()
+  if self.is_open and self.reader == nil then
+    self.reader = self:start_reader()
+  end
+  if not (self.reader and self.reader:ask(read)) then
+    self.client:call("read", read)
+  end
+  local value, problem = self.requests:await(waiter)
+  return problem and error(problem, 0) or value
 end
 
 ---@param reason string
@@ -283,41 +307,6 @@ end
 ---@return boolean
 function Engine:lease_has_ended()
   return self.lease_ends ~= nil and select(2, thread.clock()) >= self.lease_ends
-end
-
----@param self evhost.jobs.Engine
-local function check_lease(self)
-  -- If only the loop was held up, the thread has renewed it.
-  self.client:receive(math.maxinteger)
-  if self:lease_has_ended() then
-    log.error("the lease on the state could not be renewed: this host stops its runs until it is")
-    self:stop_attempts(Engine.LEASE_LOST)
-  end
-end
-
-function events.lease(self, ends)
-  local delay = (ends - select(2, thread.clock())) / 1e6 + 0.001
-  self.lease_ends = ends
-  if self.lease_timer then
-    self.lease_timer:reset(delay)
-  else
-    self.lease_timer = internal.hide(ev.after(delay, check_lease, self))
-    self.lease_timer:unref()
-  end
-end
-
--- Manual runs now belong to whoever inherits them, so their end will not be heard of here.
-function events.lost(self, last_ticket)
-  log.error("the other hosts took this one for dead: stopping its runs, and joining again")
-  self:stop_attempts(Engine.LEASE_LOST)
-  local now, lost = thread.clock(), Engine.LEASE_LOST
-  for ticket, waiter in pairs(self.waiters) do
-    if waiter.job and ticket <= last_ticket then
-      local job = waiter.job
-      local record = history.record(job, "interrupted", now, false, 1, 0, 1, false, now, lost)
-      events.answer(self, ticket, record)
-    end
-  end
 end
 
 ---Has those in `wait_until` look again.
@@ -338,6 +327,12 @@ function Engine:wait_until(patience, condition)
   end
 end
 
+function Engine:wait_idle()
+  self:wait_until(math.huge, function()
+    return self.requests.triggers == 0 and self.running == 0 and next(self.hooks) == nil
+  end)
+end
+
 ---Starts nothing more, gives what is running its grace, and then interrupts it.
 ---@param grace number
 function Engine:drain(grace)
@@ -345,7 +340,11 @@ function Engine:drain(grace)
   if not client.location and not client:has_unsent() then
     return
   end
+  self.draining = true
   client:call("drain")
+  for _, attempt in pairs(self.attempts) do
+    attempt:announce_shutdown()
+  end
   -- State that is failing is waited for only if results would be lost.
   local function recorded()
     local dispensable = client.condition == "failing" and not client.has_news
@@ -363,16 +362,14 @@ function Engine:close()
   if self.lease_timer then
     self.lease_timer:cancel()
   end
+  self:close_reader() -- first, as the last connection to close tidies the files
   self.client:close()
-  for ticket in pairs(self.waiters) do
-    events.answer(self, ticket, nil)
-  end
+  self.requests:close()
   self:notify()
 end
 
 ---Closes, and waits until every attempt and hook has been cancelled.
 function Engine:abandon()
-  self:close()
   local tasks = {}
   for _, attempt in pairs(self.attempts) do
     table.insert(tasks, attempt.task)
@@ -386,6 +383,7 @@ function Engine:abandon()
   for _, task in ipairs(tasks) do
     task:cancel()
   end
+  self:close()
   for _, task in ipairs(tasks) do
     task:join()
   end

@@ -1,12 +1,17 @@
 -- What ev.job returns.
+local arguments = require "evhost.jobs.arguments"
 local ev = require "evhost"
-local internal = require "evhost.internal"
+local options = require "evhost.options"
 local policies = require "evhost.scheduler.policy"
+local public = require "evhost.storage.public"
 local schedules = require "evhost.schedule"
 local timetables = require "evhost.scheduler.timetable"
 
 ---@class evhost.jobs.Job: evhost.Job
----@field schedule string parsed when it is needed, as that takes as much room as a job
+---@field key? string its name in the state, if that differs
+---@field is_elsewhere? boolean whether its `hosts` leave this one out
+---@field triggers? integer those that the scheduler has not answered
+---@field schedule string|false parsed when it is needed, as that takes as much room as a job
 ---@field policy evhost.scheduler.Policy
 ---@field body function|table
 ---@field engine evhost.jobs.Engine
@@ -23,14 +28,6 @@ Job.__index = Job
 
 local MAX_NEXT = 1000000
 
----@param self any
----@param method string
-local function check_self(self, method)
-  if getmetatable(self) ~= Job then
-    error(("call it as job:%s(...), with a colon"):format(method), 3)
-  end
-end
-
 ---@param method string
 ---@param count any
 ---@param most integer
@@ -44,42 +41,102 @@ local function check_count(method, count, most)
   return integer
 end
 
+local check_method = options.check_method
+
 ---@param job evhost.jobs.Job
----@return evhost.scheduler.Timetable
-local function timetable_of(job)
-  return (assert(timetables.get(job.schedule, job.policy.zone)))
-end
-
-function Job:trigger()
-  check_self(self, "trigger")
-  if self.condition == "cancelled" then
-    error(("job:trigger: job '%s' has been cancelled"):format(self.name), 2)
-  elseif self.engine.held[self] then
-    self.engine:declare(self, "scheduled")
-  elseif self.edition == 0 then
-    if ev.mode ~= "run" then
-      error(("job:trigger: no job runs under `evhost %s`; see ev.mode"):format(ev.mode), 2)
-    end
-    self.engine:declare(self, "manual")
+---@param method string
+local function check_runs_here(job, method)
+  if ev.mode == "check" or ev.mode == "next" then
+    error(("job:%s: no job runs under `evhost %s`; see ev.mode"):format(method, ev.mode), 3)
+  elseif method == "trigger" and job.condition == "cancelled" then
+    error(("job:trigger: job '%s' has been cancelled"):format(job.name), 3)
   end
-  local ticket, answers = self.engine:expect(self.name)
-  self.engine.client:call("trigger", self.name, ticket)
-  return internal.detached(ev.spawn, answers.recv, answers)
 end
 
-function Job:next(count, after)
-  check_self(self, "next")
+---Raises at the line that called the caller, if there is a problem.
+---@param method string
+---@param answer any
+---@param problem? string
+---@return any
+local function expect(method, answer, problem)
+  return problem and error(("job:%s: %s"):format(method, problem), 3) or answer
+end
+
+function Job:trigger(payload, ...)
+  check_method("job:trigger", self, Job, ...)
+  check_runs_here(self, "trigger")
+  local text = expect("trigger", arguments.json("the payload", payload))
+  return self.engine:trigger(self, text)
+end
+
+function Job:enqueue(payload, given, ...)
+  check_method("job:enqueue", self, Job, ...)
+  local message = expect("enqueue", arguments.enqueue({ payload }, 1, given, self.policy.zone))
+  local answer = expect("enqueue", self.engine:ask_of(self, message))
+  return answer.ids[1], answer.is_new
+end
+
+function Job:enqueue_all(payloads, given, ...)
+  check_method("job:enqueue_all", self, Job, ...)
+  local count = expect("enqueue_all", arguments.count_payloads(payloads, given))
+  local message = expect("enqueue_all", arguments.enqueue(payloads, count, given, self.policy.zone))
+  return expect("enqueue_all", self.engine:ask_of(self, message)).ids
+end
+
+function Job:get(ref, ...)
+  check_method("job:get", self, Job, ...)
+  ref = expect("get", arguments.ref(ref))
+  local details = self.engine:read { kind = "run", name = self.key or self.name, ref = ref }
+  return details and public.run(self.name, details)
+end
+
+function Job:wait(ref, ...)
+  check_method("job:wait", self, Job, ...)
+  check_runs_here(self, "wait")
+  local record = expect("wait", self.engine:wait_for(self, expect("wait", arguments.ref(ref))))
+  if not record then
+    return nil, "gone"
+  end
+  return record
+end
+
+function Job:cancel_run(ref, ...)
+  check_method("job:cancel_run", self, Job, ...)
+  local message = { kind = "cancel_run", ref = expect("cancel_run", arguments.ref(ref)) }
+  return (expect("cancel_run", self.engine:ask_of(self, message)))
+end
+
+function Job:retry(id, given, ...)
+  check_method("job:retry", self, Job, ...)
+  options.check("job:retry", given == nil and {} or given, { from = "string" })
+  if math.type(expect("retry", arguments.ref(id))) == nil then
+    error("job:retry: expected a run's id, got a string", 2)
+  end
+  local message = { kind = "retry", ref = math.tointeger(id), name = given and given.from }
+  local problem = expect("retry", self.engine:ask_of(self, message)).problem
+  return (expect("retry", true, problem))
+end
+
+function Job:send(ref, name, value, ...)
+  check_method("job:send", self, Job, ...)
+  local message = expect("send", arguments.send(ref, name, value))
+  return (expect("send", self.engine:ask_of(self, message)))
+end
+
+function Job:next(count, after, ...)
+  check_method("job:next", self, Job, ...)
   local wanted = count == nil and 1 or check_count("next", count, MAX_NEXT)
   if after ~= nil and not (math.type(after) and after == after) then
     error("job:next: the time to start from must be a Unix time, got " .. tostring(after), 2)
   end
-  local timetable, offset = timetable_of(self), policies.offset(self.policy, self.name)
+  local timetable, offset =
+    timetables.of_job(self), policies.offset(self.policy, self.key or self.name)
   local times, from = {}, timetables.microseconds(after or ev.time())
   local due = from - offset
   if not after and self.begins and self.begins <= from then
     due = math.max(due, self.begins)
   end
-  while #times < wanted and self.condition ~= "cancelled" do
+  while timetable and #times < wanted and self.condition ~= "cancelled" do
     local following = timetable:next(due)
     if not following then
       break
@@ -90,28 +147,29 @@ function Job:next(count, after)
   return count == nil and times[1] or count and times or nil
 end
 
-function Job:history(count)
-  check_self(self, "history")
+function Job:history(count, ...)
+  check_method("job:history", self, Job, ...)
   local limit = count == nil and math.maxinteger or check_count("history", count, math.maxinteger)
-  return self.engine:ask("history", self.name, limit)
-end
-
-function Job:cancel()
-  check_self(self, "cancel")
   local engine = self.engine
-  if self.condition ~= "cancelled" then
-    engine:retire(self, "cancelled")
-    if self.edition > 0 then
-      engine.client:call("cancel", self.name)
-    else
-      engine.jobs[self.name], engine.held[self] = nil, nil
-    end
+  engine:await_commit()
+  local records = engine:read { kind = "history", name = self.key or self.name, count = limit }
+  for i, record in ipairs(records) do
+    records[i] = public.record(self.name, record)
   end
+  return records
 end
-Job.__close = Job.cancel
 
-function Job:active()
-  check_self(self, "active")
+function Job:cancel(...)
+  check_method("job:cancel", self, Job, ...)
+  self.engine:cancel(self)
+end
+
+function Job:__close()
+  self.engine:cancel(self)
+end
+
+function Job:active(...)
+  check_method("job:active", self, Job, ...)
   return self.condition == "active"
 end
 
@@ -125,25 +183,28 @@ function Job:set_referenced(referenced)
   return self
 end
 
-function Job:ref()
-  check_self(self, "ref")
+function Job:ref(...)
+  check_method("job:ref", self, Job, ...)
   return self:set_referenced(true)
 end
 
-function Job:unref()
-  check_self(self, "unref")
+function Job:unref(...)
+  check_method("job:unref", self, Job, ...)
   return self:set_referenced(false)
 end
 
 ---The name of the zone that its schedule is read in.
 ---@return string
-function Job:zone()
-  check_self(self, "zone")
+function Job:zone(...)
+  check_method("job:zone", self, Job, ...)
   return self.policy.zone
 end
 
 function Job:__tostring()
-  local timetable = timetable_of(self)
+  local timetable = timetables.of_job(self)
+  if not timetable then
+    return ("job '%s' (no schedule, %s)"):format(self.name, self.condition)
+  end
   local schedule = timetable.kind == "reboot" and "@reboot" or timetable.schedule
   if timetable.kind == "every" then
     schedule = ("every %gs"):format(timetable.value / 1e6)

@@ -21,40 +21,69 @@ local TO_ANSWER, TO_CLEAN_UP = 0.5, 2
 ---@field triggered evhost.Task[]
 ---@field is_stopping? boolean
 ---@field has_exited? boolean in its own time
----@field outcome? string[] the status, and the problem or the state
+---@field attempt evhost.jobs.Attempt
+---@field outbox evhost.Channel
+---@field answering table<evhost.Task, true>
+---@field status? evhost.JobStatus|"suspended"
+---@field outcome? evhost.jobs.Outcome
 local Isolation = {}
 Isolation.__index = Isolation
 
 ---What the run asks of its host, which alone has the state open.
 local calls = {}
 
-function calls.store(_, kind, name, key, text)
-  local store = ev.store(name) --[[@as evhost.jobs.Store]]
-  return store.engine():ask(kind, name, key, text)
+---@param isolation evhost.jobs.Isolation
+---@param method "read"|"write_value"
+function calls.engine(isolation, method, request)
+  local engine = isolation.run._job.engine
+  return engine[method](engine, request)
+end
+
+---@param name "enqueue"|"publish"
+function calls.ev(_, name, ...)
+  return ev[name](...)
+end
+
+---@param isolation evhost.jobs.Isolation
+function calls.ask(isolation, message)
+  return isolation.attempt:ask(message)
 end
 
 ---@param isolation evhost.jobs.Isolation
 function calls.job(isolation, name, method, ...)
-  local job = ev.jobs()[name] or error(("the host has no job '%s'"):format(name), 0)
-  local result = job[method](job, ...)
-  if method == "trigger" then
-    table.insert(isolation.triggered, result)
-    return #isolation.triggered
+  local job = isolation.run._job.engine:find(name)
+    or error(("the host has no job '%s'"):format(name), 0)
+  if method ~= "trigger" then
+    return job[method](job, ...)
   end
-  return result
+  table.insert(isolation.triggered, job:trigger(...))
+  return #isolation.triggered
 end
 
 ---@param isolation evhost.jobs.Isolation
-function calls.triggered(isolation, number, method)
+function calls.triggered(isolation, number, method, ...)
   local task = isolation.triggered[number]
-  return task[method](task)
+  return task[method](task, ...)
+end
+
+---Sends one of the `handlers` of evhost.jobs.isolate.remote, in order, and never waits.
+---@param ... any
+function Isolation:send(...)
+  self.outbox:send(wire.encode(wire.pack(...)))
 end
 
 ---@param self evhost.jobs.Isolation
+---@param ticket integer|false false if the process does not wait for an answer
 ---@param name string
 ---@param ... any
-local function answer(self, name, ...)
-  self.process.channel:write(wire.encode(wire.pack(pcall(calls[name], self, ...))))
+local function answer(self, ticket, name, ...)
+  local results = table.pack(pcall(calls[name], self, ...))
+  if not results[1] then
+    results[2] = tostring(results[2]):gsub("^[^\n]-/evhost/jobs/isolate%.lua:%d+: ", "")
+  end
+  if ticket then
+    self:send("answer", ticket, table.unpack(results, 1, results.n))
+  end
 end
 
 ---What the process sends.
@@ -62,16 +91,24 @@ local messages = {}
 
 ---@param isolation evhost.jobs.Isolation
 function messages.log(isolation, text)
-  isolation.run:log(text)
+  isolation.attempt:log(text)
+end
+
+---@param isolation evhost.jobs.Isolation
+function messages.keep(isolation, text)
+  isolation.attempt:keep(text)
 end
 
 function messages.secret(_, text)
   ev.secret(text)
 end
 
+---The call begins before the next message is read, so a step is saved before its run is reported.
 ---@param isolation evhost.jobs.Isolation
 function messages.call(isolation, packed)
-  answer(isolation, wire.unpack(packed))
+  local task = internal.hide(ev.spawn(answer, isolation, wire.unpack(packed)))
+  isolation.answering[task] = true
+  ev.sleep(0)
 end
 
 ---@param isolation evhost.jobs.Isolation
@@ -80,11 +117,15 @@ function messages.stopping(isolation)
 end
 
 ---@param isolation evhost.jobs.Isolation
-function messages.ended(isolation, traceback, ...)
-  if traceback ~= "" then
-    runs.keep(isolation.run, (traceback:gsub("\n$", "")))
+function messages.ended(isolation, packed)
+  isolation.status, isolation.outcome = wire.unpack(packed)
+end
+
+---@param self evhost.jobs.Isolation
+local function deliver(self)
+  for bytes in self.outbox.recv, self.outbox do
+    self.process.channel:write(bytes)
   end
-  isolation.outcome = { ... }
 end
 
 ---@param self evhost.jobs.Isolation
@@ -94,6 +135,7 @@ local function converse(self, briefing)
   -- The top level runs without standard output, or each run would print its banner again.
   internal.send_all(channel:getfd(), wire.encode "", STANDARD_OUTPUT)
   channel:write(briefing)
+  local _ <close> = internal.hide(ev.spawn(deliver, self))
   for message in wire.read, channel do
     self.heard = self.heard + 1
     messages[message[1]](self, table.unpack(message, 2))
@@ -106,7 +148,7 @@ function Isolation:await_exit(patience)
   return (ev.timeout(patience, self.process.wait, self.process))
 end
 
----Takes all that the process has sent, unless the listener is stuck on an answer for it.
+---Takes all that the process has sent, unless something that it left running holds the channel.
 function Isolation:hear_out()
   repeat
     local heard = self.heard
@@ -117,7 +159,7 @@ end
 ---to go on, which SIGTERM would give it by ending what it is blocked in.
 function Isolation:stop()
   local process = self.process
-  internal.send_all(process.channel:getfd(), wire.encode "stop")
+  self:send "stop"
   if not self:await_exit(TO_ANSWER) and self.is_stopping then
     self:await_exit(TO_CLEAN_UP)
   end
@@ -128,12 +170,15 @@ end
 
 function Isolation:__close()
   local _ <close>, process = self.listener, self.process
-  if self.outcome and self.outcome[1] ~= "timeout" and self.has_exited then
+  if self.status and self.status ~= "timeout" and self.has_exited then
     process.channel:close()
     internal.release_process(process)
   else
     local _ <close> = process
     ev.shield(self.stop, self)
+  end
+  for task in pairs(self.answering) do
+    task:cancel()
   end
 end
 
@@ -141,14 +186,21 @@ end
 ---@param run evhost.jobs.Run
 ---@return string
 local function briefing_for(job, run)
-  local format = "return %q, %q, %q, %q, %q, %q, %q, %q, %q, %q"
-  local deadline = job.timeout and ev.now() + job.timeout
-  local line = debug.getinfo(job.body --[[@as function]], "S").linedefined
-  -- stylua: ignore
-  local facts = format:format(job.name, line, job.policy.zone, deadline, run.due,
-    run.attempt, run.manual, ev.worker.id, ev.worker.count, internal.settings.log)
-  return snapshot.message()
-    .. wire.encode(facts, run._saved, snapshot.declaring(job.body --[[@as function]]))
+  local left, resumption = runs.time_left(job, run), run._resumption or {}
+  resumption.steps = runs.steps_of(run).saved
+  ---@class evhost.jobs.Briefing
+  local facts = {
+    job = { name = job.name, policy = { zone = job.policy.zone }, timeout = job.timeout },
+    line = debug.getinfo(job.body --[[@as function]], "S").linedefined,
+    declaring = snapshot.declaring(job.body --[[@as function]]),
+    deadline = left and ev.now() + left,
+    run = { run.id, run.due, run.attempt, run._source, run._saved or false, run._payload or false },
+    resumption = resumption,
+    is_leaving = assert(run._runner):is_leaving(),
+    worker = ev.worker,
+    log = internal.settings.log,
+  }
+  return snapshot.message() .. wire.encode(wire.pack(facts))
 end
 
 ---@param result evhost.ProcessResult
@@ -163,9 +215,8 @@ end
 ---Has the contract of `runs.execute_here`.
 ---@param job evhost.jobs.Job
 ---@param run evhost.jobs.Run
----@return "ok"|"failed"|"timeout" status
----@return string? problem
----@return string? state
+---@return evhost.JobStatus|"suspended" status
+---@return evhost.jobs.Outcome?
 function isolate.execute(job, run)
   local briefing = briefing_for(job, run)
   local process, problem = internal.start_process {
@@ -179,24 +230,25 @@ function isolate.execute(job, run)
     is_kept = true,
   }
   if not process then
-    return "failed", "cannot start its process: " .. problem
+    return "failed", { error = "cannot start its process: " .. problem }
   end
-  local self <close> =
-    setmetatable({ run = run, process = process, triggered = {}, heard = 0 }, Isolation)
-  self.listener = ev.spawn(converse, self, briefing)
-  self.has_exited = self:await_exit(job.timeout or math.huge)
+  local attempt = run._runner --[[@as evhost.jobs.Attempt]]
+  -- stylua: ignore
+  local self <close> = setmetatable({
+    run = run, attempt = attempt, process = process, triggered = {}, heard = 0,
+    outbox = ev.channel(math.maxinteger), answering = setmetatable({}, { __mode = "k" }),
+  }, Isolation)
+  attempt.isolation, self.listener = self, ev.spawn(converse, self, briefing)
+  self.has_exited = self:await_exit(runs.time_left(job, run) or math.huge)
   if self.has_exited then
     self:hear_out()
   end
-  local outcome = self.outcome
-  if outcome and outcome[1] == "ok" then
-    return "ok", nil, outcome[2]
-  elseif outcome and outcome[1] == "failed" then
-    return "failed", outcome[2]
-  elseif outcome or not self.has_exited then
-    return "timeout", ("timed out after %gs"):format(job.timeout)
+  if self.status then
+    return self.status, self.outcome
+  elseif not self.has_exited then
+    return runs.timed_out(job)
   end
-  return "failed", cause_of_death(process:wait())
+  return "failed", { error = cause_of_death(process:wait()) }
 end
 
 return isolate

@@ -1,35 +1,54 @@
 -- The `run` that a job's function and hooks are given, and the execution of one attempt.
-local ev = require "evhost"
+local Steps = require "evhost.jobs.steps"
+local arguments = require "evhost.jobs.arguments"
 local internal = require "evhost.internal"
 local json = require "evhost.json"
 local log = require "evhost.log"
+local options = require "evhost.options"
 local schedules = require "evhost.schedule"
 
 local runs = {}
 
-local OUTPUT_BYTES = 16 * 1024
+local ERROR_BYTES = 16 * 1024
 local STATE_BYTES = 16 * 1024 * 1024
 
--- What tells a run's author nothing: the frames below the run, and those of evhost's own modules.
-local FRAMES_BELOW = "\n\t%[C%]: in %a+ '[%a.]*contain'\n\t[^\n]*evhost/jobs/run%.lua:.*"
+-- What tells a run's author nothing: the frames of evhost's own modules, and of their calls into C.
 local OWN_FRAME = "\n\t[^\n]*/5%.4/evhost/[%l_/]+%.lua:%d+:[^\n]*"
+local OWN_C_FRAME = "\n\t%[C%]: in %a+ '[%a.]*unsuspendable'"
+
+---How an attempt or a pass has ended, besides its status.
+---@class evhost.jobs.Outcome
+---@field error? string
+---@field state? string JSON
+---@field result? string JSON
+---@field delay? integer|false for a snooze, microseconds; false if it is not to be retried
+---@field names? string[] the steps that a suspended run waits for
+---@field output? evhost.storage.NewOutput
 
 ---@class evhost.jobs.Run: evhost.Run
 ---@field _job evhost.jobs.Job
----@field _saved string the state that it began with, as JSON, or ""
----@field _lines? { size: integer, [integer]: string }
----@field _on_output? fun(run: evhost.jobs.Run) called after each `log`
+---@field _source "schedule"|"manual"|"enqueued"
+---@field _runner evhost.jobs.Runner|false false in a hook
+---@field _saved? string the state that it began with, as JSON
+---@field _payload? string JSON
+---@field _used? integer microseconds that earlier passes have taken
+---@field _resumption? evhost.jobs.Resumption
+---@field _steps? evhost.jobs.Steps
+---@field _ending? { status: evhost.JobStatus, outcome: evhost.jobs.Outcome }
 local Run = {}
 
--- Most runs never look at their state, so it is decoded when first read.
+-- Most runs never look at their state, so it is decoded when first read, as the payload is.
 local meta = {
   __name = "evhost.run",
   __index = function(run, key)
-    if key ~= "state" then
+    if key == "state" then
+      run.state = run._saved and json.decode(run._saved) or {}
+    elseif key == "payload" and run._payload then
+      run.payload = json.decode(run._payload)
+    else
       return Run[key]
     end
-    run.state = run._saved == "" and {} or json.decode(run._saved)
-    return run.state
+    return rawget(run, key)
   end,
   __tostring = function(run)
     return ("run of job '%s' due %s, attempt %d"):format(run.name, run:date(), run.attempt)
@@ -37,111 +56,187 @@ local meta = {
 }
 
 ---@param job evhost.jobs.Job
+---@param id integer
 ---@param due number
 ---@param attempt integer
----@param manual boolean
----@param saved string
+---@param source "schedule"|"manual"|"enqueued"
+---@param saved? string
+---@param payload? string
 ---@return evhost.jobs.Run
-function runs.new(job, due, attempt, manual, saved)
-  local run =
-    { name = job.name, due = due, attempt = attempt, manual = manual, _job = job, _saved = saved }
+function runs.new(job, id, due, attempt, source, saved, payload)
+  -- stylua: ignore
+  local run = {
+    name = job.name, id = id, due = due, attempt = attempt, manual = source == "manual", _job = job,
+    _source = source, _runner = false,
+  }
+  if saved or payload then
+    run._saved, run._payload = saved, payload
+  end
   return setmetatable(run, meta)
 end
 
----The end of a text, from the start of a character.
+---@param name string the job's
 ---@param text string
----@return string
-local function tail(text)
-  return #text <= OUTPUT_BYTES and text or text:sub(-OUTPUT_BYTES):gsub("^[\x80-\xbf]+", "")
-end
-
----Adds to the output that is stored, without logging it.
----@param run evhost.jobs.Run
----@param text string
-function runs.keep(run, text)
-  local lines = run._lines or { size = 0 }
-  lines[#lines + 1], lines.size = tail(text) .. "\n", lines.size + #text + 1
-  if lines.size > 2 * OUTPUT_BYTES then
-    lines = { size = OUTPUT_BYTES, tail(table.concat(lines)) }
+function runs.log_lines(name, text)
+  local fields = { job = name }
+  for line in (text .. "\n"):gmatch("([^\n]*)\n") do
+    log.info(line, fields)
   end
-  run._lines = lines
 end
 
 ---@param run evhost.jobs.Run
----@return string? output the end of what it has logged
-function runs.output(run)
-  return run._lines and tail(table.concat(run._lines))
+---@param traceback? string
+function runs.keep_traceback(run, traceback)
+  if traceback and traceback ~= "" then
+    run:_keep((traceback:gsub(OWN_FRAME, ""):gsub(OWN_C_FRAME, "")))
+  end
 end
 
----@param self any
----@param method string
-local function check_self(self, method)
-  if getmetatable(self) ~= meta then
-    error(("call it as run:%s(...), with a colon"):format(method), 3)
+---Adds to the stored output, without logging. A failed `ev.exec` calls it too.
+---@param text string
+function Run:_keep(text)
+  if self._runner then
+    self._runner:keep((text:gsub("\n$", "")))
   end
 end
 
 ---@param ... any
 function Run:log(...)
-  check_self(self, "log")
+  options.check_method("run:log", self, meta)
   local words = table.pack(...)
   for i = 1, words.n do
     words[i] = tostring(words[i])
   end
-  local text, fields = table.concat(words, " "):gsub("\n$", ""), { job = self.name }
-  for line in (text .. "\n"):gmatch("([^\n]*)\n") do
-    log.info(line, fields)
+  local text = table.concat(words, " ")
+  text = text:byte(-1) == 10 and text:sub(1, -2) or text
+  if self._runner then
+    return self._runner:log(text)
   end
-  runs.keep(self, text)
-  if self._on_output then
-    self:_on_output()
-  end
+  runs.log_lines(self.name, text)
 end
 
 ---@param format? string
 ---@return string
-function Run:date(format)
-  check_self(self, "date")
+function Run:date(format, ...)
+  options.check_method("run:date", self, meta, ...)
   if format ~= nil and type(format) ~= "string" then
     error("run:date: the format must be a string, got " .. type(format), 2)
   end
   return assert(schedules.zone(self._job.policy.zone)):format(self.due, format)
 end
 
----`run.state` as JSON, or nil if the run never touched it. Raises if it cannot be saved.
 ---@param run evhost.jobs.Run
----@return string?
-function runs.encode_state(run)
-  local state = rawget(run, "state")
-  if state == nil then
-    return nil
-  elseif type(state) ~= "table" then
-    error("it must be a table, and is a " .. type(state), 0)
+---@return evhost.jobs.Steps
+function runs.steps_of(run)
+  run._steps = run._steps or Steps.new(run)
+  return run._steps
+end
+
+---Raises at the line that called the caller, if there is a problem.
+---@param method string
+---@param value any
+---@param problem? string
+---@return any
+local function expect(method, value, problem)
+  return problem and error(("run:%s: %s"):format(method, problem), 3) or value
+end
+
+function Run:step(name, fn, ...)
+  options.check_method("run:step", self, meta)
+  if not internal.is_callable(fn) then
+    error("run:step: expected a function, got " .. type(fn), 2)
   end
-  local encoded, text = pcall(json.encode, state) -- from here, its error would name this line
-  if not encoded then
-    error(text, 0)
-  elseif #text > STATE_BYTES then
-    error(("it is over the limit of %d MiB"):format(STATE_BYTES >> 20), 0)
-  end
-  return text
+  local steps = runs.steps_of(self)
+  return steps:perform(name, expect("step", steps:reach(name, "step")), fn, ...)
+end
+
+function Run:sleep(name, duration, ...)
+  options.check_method("run:sleep", self, meta, ...)
+  local steps, message = runs.steps_of(self), { step_kind = "sleep" }
+  expect("sleep", arguments.name("the name", name))
+  message.delay = expect("sleep", arguments.duration("the duration", duration))
+  message.position = expect("sleep", steps:reach(name, "sleep"))
+  expect("sleep", steps:await(name, message))
+end
+
+function Run:receive(name, timeout, ...)
+  options.check_method("run:receive", self, meta, ...)
+  local steps, message = runs.steps_of(self), { step_kind = "receive" }
+  message.delay = timeout ~= nil and expect("receive", arguments.duration("the timeout", timeout))
+    or nil
+  message.position = expect("receive", steps:reach(name, "receive"))
+  return (expect("receive", steps:await(name, message)))
 end
 
 ---@param run evhost.jobs.Run
----@return evhost.ExecResult? result
----@return string? message
-local function run_command(run)
-  local function on_line(line)
-    run:log(line)
+---@param job any
+---@param payload any
+---@param given any
+---@return evhost.scheduler.Call?
+---@return string? problem
+local function describe_call(run, job, payload, given)
+  local name, rest = type(job) == "table" and job.name or job, {}
+  if type(name) ~= "string" or not utf8.len(name) or name:find "%c" then
+    return nil, "expected a job or its name, got " .. type(job)
+  elseif type(given) ~= "table" then
+    return nil, "expected a table of options, got " .. type(given)
+  elseif given.wait ~= nil and type(given.wait) ~= "boolean" then
+    return nil, "option 'wait' must be a boolean, got " .. type(given.wait)
   end
-  local request = { stdout = on_line, stderr = on_line }
-  for key, value in
-    pairs(run._job.body --[[@as table]])
-  do
-    request[key] = value
+  for key, value in pairs(given) do
+    rest[key] = value
   end
-  -- As a tail call, its errors name no line of this file.
-  return ev.exec(request)
+  rest.wait = nil
+  local call = { job = name, waits = given.wait ~= false }
+  local bad_options, bad_payload
+  call.options, bad_options = arguments.options(rest, run._job.policy.zone)
+  call.payload, bad_payload = arguments.json("the payload", payload)
+  if call.waits and rest.lock and rest.lock == (run._resumption or {}).lock then
+    return nil, ("it would wait for ever: the caller has the lock '%s'"):format(rest.lock)
+  end
+  return call, bad_options or bad_payload
+end
+
+function Run:call(name, job, payload, given, ...)
+  options.check_method("run:call", self, meta, ...)
+  local steps, message = runs.steps_of(self), { step_kind = "call" }
+  message.call = expect("call", describe_call(self, job, payload, given == nil and {} or given))
+  message.position = expect("call", steps:reach(name, "call"))
+  return (expect("call", steps:await(name, message)))
+end
+
+---Ends the attempt at once, in a way that no pcall sees.
+---@param run evhost.jobs.Run
+---@param status evhost.JobStatus
+---@param outcome evhost.jobs.Outcome
+---@return any never
+function runs.stop(run, status, outcome)
+  run._ending = run._ending or { status = status, outcome = outcome }
+  return internal.end_contain()
+end
+
+---@param run evhost.jobs.Run
+---@return nil
+---@return string? problem
+local function check_inside(run)
+  local is_outside = not run._runner or select(2, internal.can_suspend()) == "outside"
+  return nil, is_outside and "it can be used only by the run itself" or nil
+end
+
+function Run:fail(message, ...)
+  options.check_method("run:fail", self, meta, ...)
+  expect("fail", check_inside(self))
+  runs.stop(self, "failed", { error = runs.describe(message or "it gave up"), delay = false })
+end
+
+function Run:snooze(duration, ...)
+  options.check_method("run:snooze", self, meta, ...)
+  expect("snooze", check_inside(self))
+  runs.stop(
+    self,
+    "snoozed",
+    { delay = expect("snooze", arguments.duration("the duration", duration)) }
+  )
 end
 
 ---@param problem any
@@ -157,67 +252,112 @@ local function put_in_words(problem)
   return encoded and fields or text
 end
 
----Any error value as text of a bounded length.
+---Any error value as text of a bounded length, with no secrets.
 ---@param problem any
 ---@return string
 function runs.describe(problem)
   local converted, text = pcall(put_in_words, problem)
-  text = converted and text or "an error that cannot be shown"
-  return #text <= OUTPUT_BYTES and text or text:sub(1, 1024) .. " ... " .. tail(text)
+  text = converted and internal.mask(text) or "an error that cannot be shown"
+  if #text <= ERROR_BYTES then
+    return text
+  end
+  return text:sub(1, 1024) .. " ... " .. text:sub(-ERROR_BYTES):gsub("^[\x80-\xbf]+", "")
 end
 
----That a shell has failed says nothing of what it was told to run.
----@param command table
----@param problem string
----@return string
-local function blame_command(command, problem)
-  local shell = command[2] == "-c" and ("'%s' "):format(command[1])
-  local is_blamed = shell and problem:sub(1, #shell) == shell
-  return is_blamed and "the command " .. problem:sub(#shell + 1) or problem
-end
-
----Runs one attempt in this process, in the calling task. Cancellation raises through it.
----@param job evhost.jobs.Job
----@param run evhost.jobs.Run
----@return "ok"|"failed"|"timeout" status
+---@param state any
+---@return string? text
 ---@return string? problem
----@return string? state the JSON to save, if there is any
-function runs.execute_here(job, run)
-  local body = type(job.body) == "function" and job.body or run_command ---@cast body function
-  local status, result, detail = internal.contain(job.timeout, body, run)
-  if status == "timeout" then
-    return "timeout", ("timed out after %gs"):format(job.timeout)
-  elseif status == "failed" and body == run_command then
-    return "failed", blame_command(job.body --[[@as table]], runs.describe(result))
-  elseif status == "failed" then
-    if detail then
-      runs.keep(run, (detail:gsub(FRAMES_BELOW, ""):gsub(OWN_FRAME, "")))
-    end
-    return "failed", runs.describe(result)
-  elseif detail and not result then
-    return "failed", runs.describe(detail)
-  elseif rawget(run, "state") == nil then
+local function encode_state(state)
+  if type(state) ~= "table" then
+    return nil, "it must be a table, and is a " .. type(state)
+  end
+  local encoded, text = pcall(json.encode, state)
+  if encoded and #text > STATE_BYTES then
+    return nil, ("it is over the limit of %d MiB"):format(STATE_BYTES >> 20)
+  end
+  return encoded and text or nil, not encoded and text or nil
+end
+
+---@param run evhost.jobs.Run one that has returned
+---@return "ok"|"failed" status
+---@return evhost.jobs.Outcome?
+local function collect(run)
+  local state, result = rawget(run, "state"), rawget(run, "result")
+  if state == nil and result == nil then
     return "ok"
   end
-  local encoded, state = pcall(runs.encode_state, run)
-  if not encoded then
-    return "failed", "cannot save run.state: " .. runs.describe(state)
+  local outcome = {}
+  local bad_state, bad_result
+  if state ~= nil then
+    outcome.state, bad_state = encode_state(state)
   end
-  return "ok", nil, state
+  outcome.result, bad_result = arguments.json("run.result", result)
+  if bad_state or bad_result then
+    return "failed", { error = bad_result or ("cannot save run.state: " .. bad_state) }
+  elseif outcome.state == run._saved then
+    outcome.state = nil -- it was only read
+  end
+  return "ok", outcome
 end
 
----Every attempt goes through here. `evhost.jobs.isolate` has the contract of `execute_here`, which
----it calls in a fresh process, on a `runs.new` made from this run's fields.
+---What is left of the job's timeout. Time spent suspended does not count.
 ---@param job evhost.jobs.Job
 ---@param run evhost.jobs.Run
----@return "ok"|"failed"|"timeout" status
----@return string? problem
----@return string? state
+---@return number? seconds
+function runs.time_left(job, run)
+  return job.timeout and math.max(job.timeout - (run._used or 0) / 1e6, 1e-6)
+end
+
+---@param job evhost.jobs.Job
+---@return "timeout"
+---@return evhost.jobs.Outcome
+function runs.timed_out(job)
+  return "timeout", { error = ("timed out after %gs"):format(job.timeout) }
+end
+
+---Runs one pass in this process. Cancellation raises through it.
+---@param job evhost.jobs.Job
+---@param run evhost.jobs.Run
+---@param timeout? number
+---@return evhost.JobStatus|"suspended" status
+---@return evhost.jobs.Outcome?
+function runs.execute_here(job, run, timeout)
+  local body = job.body
+  local command = type(body) == "table" and require "evhost.jobs.command"
+  local status, result, detail =
+    internal.contain(timeout, command and command.run or body --[[@as function]], run)
+  if status == "ok" and (result or not detail) then
+    return collect(run)
+  elseif status == "ok" then
+    return "failed", { error = runs.describe(detail) }
+  elseif status == "suspended" then
+    return "suspended", { names = runs.steps_of(run):awaited() }
+  elseif status == "ended" then
+    return run._ending.status, run._ending.outcome
+  elseif status == "timeout" then
+    runs.keep_traceback(run, not command and result or nil)
+    return runs.timed_out(job)
+  elseif command then
+    return "failed",
+      {
+        error = command.blame(body --[[@as table]], runs.describe(result)),
+      }
+  end
+  runs.keep_traceback(run, detail)
+  return "failed", { error = runs.describe(result) }
+end
+
+---Every attempt goes through here. `evhost.jobs.isolate` calls `execute_here` in a fresh process,
+---on a `runs.new` made from this run's fields.
+---@param job evhost.jobs.Job
+---@param run evhost.jobs.Run
+---@return evhost.JobStatus|"suspended" status
+---@return evhost.jobs.Outcome?
 function runs.execute(job, run)
   if job.isolate and not internal.is_virtual() then
     return require("evhost.jobs.isolate").execute(job, run)
   end
-  return runs.execute_here(job, run)
+  return runs.execute_here(job, run, job.timeout and runs.time_left(job, run))
 end
 
 return runs

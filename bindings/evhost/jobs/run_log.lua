@@ -3,7 +3,7 @@ local ev = require "evhost"
 local log = require "evhost.log"
 local schedules = require "evhost.schedule"
 
-local journal = {}
+local run_log = {}
 
 local ROUTINE_A_SECOND = 100
 local second, spent = 0, 0
@@ -11,7 +11,7 @@ local second, spent = 0, 0
 ---Whether there is room for a routine line: a start, an `ok`, or an occurrence that was not run.
 ---@param now number monotonic
 ---@return boolean
-function journal.has_room(now)
+function run_log.has_room(now)
   if now // 1 ~= second then
     second, spent = now // 1, 0
   end
@@ -36,21 +36,26 @@ local function date(job, time)
 end
 
 ---@param run evhost.jobs.Run
-function journal.started(run)
-  local late = ev.time() - run.due - run._job.policy.jitter / 1e6 > 2
-  local detail = run.attempt > 1 and ", attempt " .. run.attempt
+function run_log.started(run)
+  local late = run._source ~= "enqueued" and ev.time() - run.due - run._job.policy.jitter / 1e6 > 2
+  local detail = run._used and " again, after a suspension"
+    or run.attempt > 1 and ", attempt " .. run.attempt
     or run.manual and " by hand"
     or late and " late, for " .. run:date()
     or ""
-  log.info("started" .. detail, { job = run.name })
+  local which = run._source == "enqueued" and " run " .. run.id or ""
+  log.info("started" .. which .. detail, { job = run.name })
 end
 
 ---@param job evhost.jobs.Job
 ---@param record evhost.JobRecord
 ---@param retry_in? number
-function journal.ended(job, record, retry_in)
+function run_log.ended(job, record, retry_in)
   local fields, status = { job = record.job }, record.status
-  if status == "ok" then
+  if status == "cancelled" or status == "snoozed" then
+    local until_when = retry_in and " for " .. took(retry_in) or ""
+    log.info(("run %d %s%s"):format(record.id, status, until_when), fields)
+  elseif status == "ok" then
     log.info("ok in " .. took(record.finished - record.started), fields)
   elseif not record.started then
     local which = record.count == 1 and "the run due " or record.count .. " runs due from "
@@ -65,4 +70,4 @@ function journal.ended(job, record, retry_in)
   end
 end
 
-return journal
+return run_log

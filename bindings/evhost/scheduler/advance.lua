@@ -1,201 +1,208 @@
--- The one step by which a job's row changes: read this host's messages, take over from the dead,
--- start what may start, and say when to look again. Any host may take it at any time.
+-- What one transaction does to its jobs, in order. Any host may do it at any time.
 local attempts = require "evhost.scheduler.attempts"
+local claims = require "evhost.scheduler.claims"
+local declarations = require "evhost.scheduler.declarations"
+local events = require "evhost.scheduler.events"
+local hand_on_locks = require "evhost.scheduler.locks"
+local limits = require "evhost.scheduler.limits"
+local loading = require "evhost.scheduler.loading"
 local occurrences = require "evhost.scheduler.occurrences"
-local rows = require "evhost.storage.row"
-local pack = require("evhost.thread").pack
+local overlap = require "evhost.scheduler.overlap"
+local pruning = require "evhost.scheduler.pruning"
+local queries = require "evhost.storage.queries"
+local read = require "evhost.scheduler.messages"
+local records = require "evhost.scheduler.records"
+local runs = require "evhost.scheduler.runs"
+local steps = require "evhost.scheduler.steps"
+local timetables = require "evhost.scheduler.timetable"
+local write_values = require "evhost.scheduler.values"
 
 local max, min = math.max, math.min
 
--- Hosts do not call each other. One that waits on another looks at the row this often.
-local POLL = 250000
+-- How often a host looks whether a run elsewhere has ended, where nothing would tell it.
+local POLL, SLOW_POLL = 250000, 5000000
 
--- Hosts take turns at a job, and the others stand in after this long.
-local STAND_IN = 20000
-
-local NEVER, NO_MESSAGES = math.maxinteger, {}
-
----What each kind of messages does to a row. A message is { kind, values... }.
-local read = {}
-
-function read.declare(batch, job, row, message)
-  local time = min(message[2] + batch.skew, batch.now)
-  if job.mode ~= "manual" and not batch.draining then
-    occurrences.declare(batch, job, row, time)
-    if row.offset > 0 then
-      table.insert(batch.events, pack("begins", job.name, min(row.cursor, message[2])))
-    end
-  elseif job.mode == "manual" and row.schedule == "" then
-    row.schedule, row.zone = job.schedule, job.policy.zone
-  elseif job.mode ~= "manual" and row.cursor == rows.UNSCHEDULED then
-    -- A script that ends before it has begun, as a broken one does, can only add jobs.
-    occurrences.declare(batch, job, row, time)
-    row.host, row.declared = 0, 0
-  end
-end
-
-function read.cancel(batch, _, row)
-  if row.host == batch.host then
-    row.host = 0
-  end
-end
-
-function read.rewind(batch, job, row)
-  if job.mode == "scheduled" and occurrences.in_force(job, row) then
-    occurrences.rewind(batch, job, row)
-  end
-end
-
-function read.progress(_, _, row, message)
-  local entry = rows.running(row, message[2], message[3])
-  if entry then
-    entry.output = message[4]
-  end
-end
-
--- An attempt that another host has since recorded as interrupted stays so.
-function read.finish(batch, job, row, message)
-  local _, serial, attempt, status, started, finished, problem, output, state =
-    table.unpack(message, 1, 9)
-  local entry = rows.running(row, serial, attempt)
-  if entry then
-    row.state = state or row.state
-    local begun = max(entry.since, (started or finished) + batch.skew)
-    local ended = begun + finished - (started or finished)
-    attempts.finish(batch, job, row, entry, status, started and begun, ended, problem, output)
-  end
-end
-
--- Triggers are read last, when the runs that have ended are out of their way.
-function read.trigger() end
-
--- The step itself is all that is asked for.
-function read.look() end
-
----Whether this host still runs an attempt that the row no longer gives it.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@return boolean
-local function lingers(batch, job, row)
-  local held = job.held
-  for _, entry in ipairs(row.open) do
-    if entry.phase == "running" and entry.host == batch.host then
-      held = held - 1
-    end
-  end
-  return held > 0
-end
+local NONE = {}
 
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@return integer? wake
----@return boolean? behind
-local function follow_schedule(batch, job, row)
-  if not batch.alive[row.host] then
-    occurrences.take_over(batch, job, row)
-  elseif not occurrences.in_force(job, row) then
-    -- A newer declaration holds for as long as its host lives.
-    batch.superseded[job] = true
-    return nil
-  end
-  local wake, behind = occurrences.account(batch, job, row)
-  local turns = batch.turns
-  if wake and turns > 1 and (job.id + row.serial) % turns ~= batch.turn then
-    wake = wake + max(0, min(STAND_IN, (wake - batch.now) // 2))
-  end
-  return wake, behind
-end
-
----When the job's open entries next need this host.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param behind? boolean
----@return integer wake
----@return boolean involved whether this host runs any, or may come to
-local function watch_entries(batch, job, row, behind)
-  local wake, involved, waits, foreign = NEVER, false, behind, false
-  local open, now = row.open, batch.now
-  for i = 1, #open do
-    local entry = open[i]
-    local phase, ours = entry.phase, entry.host == batch.host
-    if phase == "running" then
-      involved, foreign = involved or ours, foreign or not ours
-      -- A host that is on its way out leaves any retry to the others.
-      local orphan = not (ours or batch.scheduling[entry.host]) and entry.ticket == 0
-      waits = waits or orphan and job.mode == "scheduled" and not batch.draining
-    elseif phase == "waiting" or phase == "queued" then
-      if not attempts.may_start(batch, job, row, entry) then
-        foreign = true
-        waits = waits or job.mode == "scheduled" and not batch.draining
-      elseif phase == "waiting" and entry.ready > now then
-        wake, involved = min(wake, entry.ready), true
-      else
-        waits = true
-      end
-    end
-  end
-  local replaceable = involved and batch.shared and job.policy.overlap == "replace"
-  if replaceable or waits and foreign then
-    wake = min(wake, now + POLL)
-  end
-  return wake, involved or waits or false
-end
-
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param messages any[][]|false
----@return integer|false wake
----@return boolean done whether nothing more will come of the job unless it is triggered
-return function(batch, job, row, messages)
-  messages = messages or NO_MESSAGES
+local function read_messages(batch, job)
+  local messages = batch.messages[job] or NONE
   for i = 1, #messages do
     local message = messages[i]
-    read[message[1]](batch, job, row, message)
-  end
-  batch.lingering = job.held > 0 and lingers(batch, job, row)
-  local scheduled = job.mode == "scheduled" and not batch.draining
-  if row.open[1] and attempts.any_open(row) then
-    if scheduled or job.mode == "manual" and not batch.draining then
-      attempts.inherit(batch, job, row)
+    local answer, problem = read[message.kind](batch, job, message)
+    if message.ticket and message.kind ~= "trigger" then
+      batch:emit("answer", message.ticket, answer, problem)
     end
-    attempts.drop_unwanted(batch, job, row)
-    attempts.resume(batch, job, row)
   end
-  local due, behind
-  if scheduled then
-    due, behind = follow_schedule(batch, job, row)
+end
+
+---A host that is shutting down leaves the run to the next, so that a hook's trigger is not lost.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param message evhost.scheduler.Message
+local function trigger(batch, job, message)
+  local run = runs.add(batch, job, "manual", batch.now)
+  run.payload = message.value
+  runs.await(batch, run)
+  batch:emit("answer", message.ticket, run.id)
+  if batch.draining and job.mode == "manual" then
+    return attempts.give_up(batch, job, run, "skipped", attempts.SHUTTING_DOWN)
+  elseif not batch.draining and job.mode ~= "elsewhere" then
+    runs.pin(batch, job, run)
   end
+  overlap.admit(batch, job, run)
+end
+
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@return boolean has_more whether any occurrence is still to come
+local function follow_schedule(batch, job)
+  local row, timetable =
+    job.row, --[[@as evhost.storage.JobRow]]
+    timetables.of_job(job)
+  if row.host ~= batch.host and not batch.alive[row.host] then
+    declarations.take_over(batch, job)
+  elseif not declarations.in_force(job) then
+    -- A newer declaration holds for as long as its host lives.
+    batch:wake(job, timetable and timetable:next(batch.now))
+    return true
+  end
+  if row.paused_until and row.paused_until <= batch.now then
+    declarations.resume(batch, job, row.paused_until)
+  end
+  batch:wake(job, row.paused_until)
+  if not timetable then
+    return true
+  end
+  local wake, behind = occurrences.account(batch, job, timetable)
+  if wake and batch.turns > 1 and (job.id + row.records) % batch.turns ~= batch.turn then
+    wake = wake + max(0, min(claims.STAND_IN, (wake - batch.now) // 2))
+  end
+  batch:wake(job, wake)
+  local current = behind and overlap.current(row)
+  if current and current.host ~= batch.host then
+    batch:wake(job, batch.now + (current.status == "running" and POLL or SLOW_POLL))
+  end
+  return wake ~= nil or behind or false
+end
+
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+local function start_occurrences(batch, job)
+  local row = job.row
+  local is_scheduled = job.mode == "scheduled" and not batch.draining
+  if row.unreported and (is_scheduled or job.mode == "manual" and not batch.draining) then
+    records.report_owed(batch, job)
+  end
+  if row.overlapping > 0 and job.mode ~= "other" then
+    local current = overlap.current(row)
+    if current and current.host ~= 0 and not batch.alive[current.host] then
+      read.sweep(batch, job)
+    end
+    overlap.resume(batch, job)
+  end
+  if is_scheduled then
+    batch.done[job] = not follow_schedule(batch, job) or nil
+  end
+  local messages = batch.messages[job] or NONE
   for i = 1, #messages do
-    if messages[i][1] == "trigger" then
-      if batch.draining then
-        attempts.forgo(
-          batch,
-          job,
-          row,
-          "skipped",
-          attempts.SHUTTING_DOWN,
-          messages[i][2],
-          batch.now
-        )
-      else
-        attempts.admit(batch, job, row, batch.now, messages[i][2])
-      end
+    if messages[i].kind == "trigger" then
+      trigger(batch, job, messages[i])
     end
   end
-  local wake, involved = watch_entries(batch, job, row, behind)
-  if due and due < wake then
-    return due, false
-  elseif wake < NEVER then
-    return wake, false
-  elseif involved or batch.lingering or batch.superseded[job] then
-    return false, false
-  elseif scheduled and attempts.current(row) then
-    -- The last attempt is on another host, and may yet be left to this one.
-    return batch.now + POLL, false
+end
+
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@return boolean
+local function is_done(batch, job)
+  local row = job.row
+  if job.mode == "other" or job.mode == "cancelled" then
+    return row.unfinished == 0 or not batch.declared.pinning[job]
+  elseif batch.done[job] and row.unfinished > job.held and batch.db:getfd() then
+    batch:wake(job, batch.now + (row.running > 0 and POLL or SLOW_POLL))
   end
-  return false, true
+  return batch.done[job] and row.unfinished == 0
+end
+
+---Says when this host, and when any host, should next look at the job.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+local function plan(batch, job)
+  local row = job.row
+  local wake, next_ready = row.open and overlap.tidy(row), row.next_ready
+  if next_ready then
+    wake = min(wake or next_ready, next_ready)
+    if not batch.draining and (claims.takes_work(batch, job) or batch.declared.pinning[job]) then
+      batch:wake(job, next_ready)
+    end
+  end
+  wake = row.ready > 0 and 0 or wake
+  -- Whoever ends one of the runs that fill it looks at the job anyway.
+  wake = row.unreported and 0 or row.running < job.policy.concurrency and wake or nil
+  if wake ~= row.wake then
+    row.wake = wake
+    batch:save_progress(row)
+  end
+  batch.has_news = batch.has_news or wake and batch:has_changed(row)
+  batch.done[job] = is_done(batch, job) or nil
+  if batch.done[job] and not row.done and row.unfinished == 0 then
+    local timetable = timetables.is_one_shot(row.schedule) and timetables.of_row(row)
+    if timetable and row.cursor and (row.host == 0 or not timetable:next(row.cursor)) then
+      row.done = batch.now
+      batch:save_job(row)
+    end
+  end
+end
+
+---@param batch evhost.scheduler.Batch
+local function forget(batch)
+  local latest
+  for _, job in ipairs(batch.forgotten) do
+    local timetable = timetables.is_one_shot(job.row.schedule) and timetables.of_row(job.row)
+    if timetable and job.row.cursor and timetable.value <= job.row.cursor then
+      latest = max(latest or timetable.value, timetable.value)
+    end
+  end
+  pruning.forget(batch, batch.forgotten)
+  if latest then
+    batch:write(queries.forget_until, { time = latest })
+  end
+end
+
+---@param batch evhost.scheduler.Batch whose jobs are locked and read
+return function(batch)
+  local jobs = batch.jobs
+  loading.read_ahead(batch)
+  for i = 1, #jobs do
+    read_messages(batch, jobs[i])
+  end
+  steps.follow_calls(batch)
+  for i = 1, #jobs do
+    start_occurrences(batch, jobs[i])
+  end
+  local held_back = claims.promote(batch)
+  hand_on_locks(batch)
+  claims.claim(batch, held_back)
+  if batch.ended_callees[1] or batch.cancelled_callers[1] or next(batch.lock_names) then
+    steps.follow_calls(batch)
+    hand_on_locks(batch)
+    batch:look_again()
+  end
+  limits.settle(batch)
+  for i = 1, #jobs do
+    plan(batch, jobs[i])
+  end
+  for _, job in ipairs(batch.extra) do
+    if batch.locked[job.id] then
+      plan(batch, job)
+      batch:wake(job, job.mode ~= "other" and batch.now or nil)
+    end
+  end
+  events.describe(batch)
+  pruning.prune(batch)
+  forget(batch)
+  write_values(batch)
+  batch:finish()
 end

@@ -1,336 +1,230 @@
--- The life of an occurrence once it is due: overlap, attempts, retries and its record.
--- Everything here runs inside a transaction, and changes only the row and the batch.
+-- How attempts and runs end: the one path that records them, and that retries and rescues.
 local history = require "evhost.storage.history"
-local rows = require "evhost.storage.row"
-local pack = require("evhost.thread").pack
+local loading = require "evhost.scheduler.loading"
+local pruning = require "evhost.scheduler.pruning"
+local queries = require "evhost.storage.queries"
+local records = require "evhost.scheduler.records"
+local runs = require "evhost.scheduler.runs"
+local statuses = require "evhost.storage.statuses"
 
 local attempts = {}
 
-local MAX_QUEUE = 100
-local REPLACED = "replaced by a newer run"
-attempts.OVERLAP = "the previous run had not ended"
 attempts.TOO_LATE = "it was later than max_late"
 attempts.SHUTTING_DOWN = "the host was shutting down"
+attempts.CANCELLED = "it was cancelled"
 
 ---A run that nothing has held up is never too late.
 attempts.LEAST_MAX_LATE = 1000000
 
----Tells the host that an attempt or an occurrence has ended.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param ticket integer
----@param retry_in integer|false how soon it is tried again, if it is
----@param values any[]
----@param at integer where the record begins in `values`
-local function tell(batch, job, row, ticket, retry_in, values, at)
-  local events = batch.events
-  -- stylua: ignore
-  events[#events + 1] = pack("ended", job.name, ticket, retry_in, row.previous, row.state,
-    table.unpack(values, at + 1, at + 10))
-  if values[at + 7] and not retry_in then
-    row.previous = values[at + 1]
-  end
-end
-
----Records occurrences that will not be started.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param status "skipped"|"missed"
----@param reason string
----@param ticket integer
----@param due integer
----@param last_due? integer
----@param count? integer
-function attempts.forgo(batch, job, row, status, reason, ticket, due, last_due, count)
-  count = count or 1
-  -- stylua: ignore
-  local at = history.append(batch.records, job.id, row, status, due, count > 1 and last_due, count,
-    0, ticket ~= 0, false, batch.now, reason, false)
-  tell(batch, job, row, ticket, false, batch.records, at)
-end
-
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
-local function start(batch, job, row, entry)
-  entry.phase, entry.host, entry.since = "running", batch.host, batch.now
-  entry.attempt = entry.attempt + 1
-  local events, started = batch.events, batch.started
-  events[#events + 1] =
-    pack("start", job.name, entry.serial, entry.due, entry.attempt, entry.ticket ~= 0, row.state)
-  started[#started + 1] = job
-end
-
 ---Between half and all of the doubled back-off, so that failures drift apart.
 ---@param policy evhost.scheduler.Policy
----@param attempt integer
+---@param retry integer from 1
 ---@return integer
-local function backoff(policy, attempt)
-  local longest = math.min(policy.backoff * 2.0 ^ math.min(attempt - 1, 64), policy.max_backoff)
+local function backoff(policy, retry)
+  local longest = math.min(policy.backoff * 2.0 ^ math.min(retry - 1, 64), policy.max_backoff)
   return math.floor(longest * (1 + math.random()) / 2)
 end
 
----A ticket means something only to the host that gave it.
+---The record of the attempt under way or, if there is none, of the run's never starting again.
 ---@param batch evhost.scheduler.Batch
----@param entry evhost.scheduler.Entry
----@return integer
-local function ticket_of(batch, entry)
-  return (entry.host == batch.host or entry.ticket == 0) and entry.ticket or -1
-end
-
----Records the end of a running attempt, and decides whether there will be another.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
+---@param run evhost.storage.Run
 ---@param status evhost.JobStatus
----@param started integer|false
----@param finished integer
----@param problem string|false
----@param output string|false
-function attempts.finish(batch, job, row, entry, status, started, finished, problem, output)
+---@param problem? string
+---@return evhost.storage.Record
+function attempts.record(batch, run, status, problem)
+  local started, attempt = run.started, run.attempt
   -- stylua: ignore
-  local at = history.append(batch.records, job.id, row, status, entry.due, false, 1, entry.attempt,
-    entry.ticket ~= 0, started, finished, problem, output)
-  local ticket, retry_in = ticket_of(batch, entry), nil
-  local by_shutdown = status == "interrupted" and batch.draining and entry.mark ~= "replaced"
+  return {
+    run = run.id, status = status, source = run.source, due = run.due, started = started,
+    attempt = (started or attempt == 0) and attempt or attempt + 1, finished = batch.now,
+    host_name = batch.me.name, error = problem, output_size = run.output_size, key = run.key,
+    payload = run.payload, number = 0, job = 0, kind = "open",
+  }
+end
+
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param run evhost.storage.Run
+local function release_key(batch, job, run)
+  local successor = run.successor and loading.run(batch, job, run.successor)
+  if successor then
+    runs.ready_at(batch, successor, successor.due)
+  end
+  if run.unique_for then
+    local name = job.id .. " " .. run.key
+    local kept = { job = job.id, key = run.key, run = run.id, expires = batch.now + run.unique_for }
+    batch:write(queries.keep_key, kept, name)
+    if batch.keys[name] then
+      batch.keys[name].kept = kept
+    end
+  end
+end
+
+---Ends a run with its last record.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param run evhost.storage.Run
+---@param record evhost.storage.Record
+---@param hooks? "later" to leave them to the next host
+---@param told? evhost.storage.Record what hooks get, if not `record`
+function attempts.conclude(batch, job, run, record, hooks, told)
+  local awaited, kind = run.awaited, records.final_kind(record)
+  local can_report = not hooks and records.can_report(job)
+  if kind ~= "ok" then -- what `job:retry` needs
+    record.priority, record.unique_for, record.lock = run.priority, run.unique_for, run.lock
+  end
+  if awaited and awaited ~= batch.host then
+    kind = kind == "retryable" and kind or "held"
+    batch:notify(awaited, job.id, run.id)
+  end
+  if run.has_steps then
+    record.has_steps = 1
+  end
+  runs.set_status(batch, run, "ended")
+  if told ~= record then
+    records.add(batch, job, record, can_report and kind or "unreported")
+  end
+  local is_awaited = awaited == batch.host or awaited == -1
+  records.report(
+    batch,
+    job,
+    told or record,
+    can_report and "now" or hooks or "elsewhere",
+    is_awaited
+  )
+  if run.records then
+    records.count(batch, job, "failed", run.records)
+    batch:write(queries.close_records, run)
+  end
+  if run.key then
+    release_key(batch, job, run)
+  end
+  if run.turn then
+    batch.lock_names[run.lock] = true
+  end
+  if run.has_callers then
+    table.insert(batch.ended_callees, record)
+  end
+  if run.has_steps and (record.status == "cancelled" or run.mark == "replaced") then
+    table.insert(batch.cancelled_callers, run)
+  end
+end
+
+---Whether the job has been cancelled, and nothing is to be started for its schedule.
+---@param job evhost.scheduler.Job
+---@param run evhost.storage.Run
+---@return boolean
+function attempts.is_abandoned(job, run)
+  local is_cancelled = job.mode == "cancelled" and job.row.host == 0
+  return is_cancelled and run.source ~= "enqueued" and not run.pinned
+end
+
+---Leaves a run that has been running to whoever may take it up.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+function attempts.let_go(batch, run)
+  if not run.pinned or batch.draining or not batch.alive[run.host] then
+    runs.unpin(batch, run)
+  end
+end
+
+---Records the end of the attempt under way, and decides whether there will be another.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param run evhost.storage.Run
+---@param record evhost.storage.Record
+---@param delay? integer|false for a snooze, how long; false if the run is not to be retried
+function attempts.finish(batch, job, run, record, delay)
+  local row, policy, status = assert(run.row), job.policy, record.status
+  if row.trouble and (row.trouble == "stuck" or status == "ok") then
+    records.set_trouble(batch, row, nil)
+  end
+  if run.mark == "cancelled" then
+    record.status, record.error, record.result = "cancelled", attempts.CANCELLED, nil
+  end
+  if run.mark == "cancelled" or status == "ok" or status == "skipped" then
+    return attempts.conclude(batch, job, run, record)
+  end
   -- A foreground run that its user stops is over; any other is dealt with after the restart.
-  local given_up = entry.mark == "replaced" or by_shutdown and job.mode == "manual"
-  entry.phase, entry.since, entry.output = "gone", batch.now, ""
-  if started and status ~= "ok" and entry.attempt <= job.policy.retries and not given_up then
-    local delay = backoff(job.policy, entry.attempt)
-    entry.phase, entry.ready, retry_in = "waiting", batch.now + delay, delay
-  elseif by_shutdown and not given_up then
-    entry.phase, entry.ready = "untold", row.last
-    table.insert(batch.events, pack("left", job.name, table.unpack(batch.records, at + 1, at + 10)))
-    return
+  local is_stopped = status == "interrupted" and batch.draining
+  if run.mark == "replaced" or delay == false or is_stopped and job.mode == "manual" then
+    return attempts.conclude(batch, job, run, record)
+  elseif attempts.is_abandoned(job, run) then
+    return attempts.conclude(batch, job, run, record)
+  elseif status == "interrupted" and (run.rescues or 0) < policy.rescues then
+    run.rescues, delay = (run.rescues or 0) + 1, 0
+  elseif statuses.FAILED[status] and (run.retries or 0) < policy.retries then
+    run.retries = (run.retries or 0) + 1
+    delay = backoff(policy, run.retries)
+  elseif not delay then
+    return attempts.conclude(batch, job, run, record, is_stopped and "later" or nil)
   end
-  tell(batch, job, row, ticket, retry_in or false, batch.records, at)
+  records.add(batch, job, record, "open")
+  records.report(batch, job, record, "later").retry_in = delay
+  run.records, run.started, run.used, run.output_size = (run.records or 0) + 1, nil, nil, nil
+  pruning.limit_attempts(batch, job, run)
+  attempts.let_go(batch, run)
+  runs.set_status(batch, run, status == "snoozed" and "delayed" or "retrying", batch.now + delay)
 end
 
----Takes over what hosts that are gone have left behind.
+---Takes over a run from a host that is gone.
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
----@param row evhost.storage.Row
-function attempts.inherit(batch, job, row)
-  for _, entry in ipairs(row.open) do
-    if not batch.alive[entry.host] and entry.phase ~= "gone" then
-      entry.host, entry.ticket = batch.host, ticket_of(batch, entry)
-      if entry.phase == "running" then
-        local output = entry.output ~= "" and entry.output
-        -- stylua: ignore
-        attempts.finish(batch, job, row, entry, "interrupted", entry.since, batch.now,
-          history.HOST_DIED, output)
-      elseif entry.phase == "untold" then
-        entry.phase = "gone"
-        local values = history.fetch(batch.db, job.id, entry.ready, entry.ready)
-        if #values > 0 then
-          tell(batch, job, row, entry.ticket, false, values, 1)
-        end
-      end
-    end
+---@param run evhost.storage.Run
+function attempts.rescue(batch, job, run)
+  if run.status ~= "running" then
+    return runs.unpin(batch, run)
   end
+  local record = attempts.record(batch, run, "interrupted", history.HOST_DIED)
+  record.host_name = batch.declared:host_name(batch.db, run.host)
+  attempts.finish(batch, job, run, record)
 end
 
----@param row evhost.storage.Row
----@return boolean
-function attempts.any_open(row)
-  local open = row.open
-  for i = 1, #open do
-    if open[i].phase ~= "gone" then
-      return true
-    end
-  end
-  return false
-end
-
----@param entry evhost.scheduler.Entry
----@return boolean
-function attempts.is_open(entry)
-  return entry.phase ~= "gone" and entry.phase ~= "untold"
-end
-
----The oldest occurrence that has not ended.
----@param row evhost.storage.Row
----@return evhost.scheduler.Entry?
-function attempts.current(row)
-  local open = row.open
-  for i = 1, #open do
-    if attempts.is_open(open[i]) then
-      return open[i]
-    end
-  end
-  return nil
-end
-
----A manual run stays with its host, where somebody may be waiting for it.
+---Ends a run that is not running. If it has had an attempt, that was its last.
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
----@return boolean
-function attempts.may_start(batch, job, row, entry)
-  if batch.draining then
-    return false
-  elseif entry.ticket > 0 then
-    return entry.host == batch.host
-  end
-  return job.mode == "scheduled" and row.paused == 0
-end
-
----Whether an open entry stands in a new run's way. One that waits for a pause to end, or for a
----service to be started, does not: it could keep manual runs out for ever.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
----@return boolean
-local function is_in_the_way(batch, job, row, entry)
-  if entry.phase == "running" or entry.ticket > 0 then
-    return true
-  end
-  return row.paused == 0 and (job.mode ~= "manual" or batch.scheduling[row.host] == true)
-end
-
----Ends an occurrence that is not running. If it has had an attempt, that was its last.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
----@param status "skipped"|"missed" if it has had none
+---@param run evhost.storage.Run
+---@param status "skipped"|"missed"
 ---@param reason string
-local function give_up(batch, job, row, entry, status, reason)
-  entry.phase = "gone"
-  if entry.attempt == 0 then
-    return attempts.forgo(batch, job, row, status, reason, entry.ticket, entry.due)
+function attempts.give_up(batch, job, run, status, reason)
+  local record = attempts.record(batch, run, run.started and "interrupted" or status, reason)
+  local last = not run.started and run.records and batch:one(queries.last_record, run) or nil
+  if status == "missed" and run.due >= (run.row.cursor or run.due) then
+    records.set_trouble(batch, assert(run.row), "missed")
   end
-  local values = history.last_attempt(batch.db, batch.records, job.id, row)
-  if values[3] ~= entry.due or values[6] ~= entry.attempt then -- pruned, or not the latest
-    local manual, since = entry.ticket ~= 0 and 1 or 0, entry.since
-    values = { 0, "failed", entry.due, false, 1, entry.attempt, manual, since, since, reason }
-  end
-  tell(batch, job, row, entry.ticket, false, values, 1)
+  -- The run that replaces it is all the record that its retry needs.
+  local is_told = run.mark == "replaced" and not run.has_steps
+  attempts.conclude(batch, job, run, is_told and last or record, nil, last)
 end
 
+---Ends a run as cancelled: at once or, if it is running, when it has stopped.
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param entry evhost.scheduler.Entry
----@return boolean
-local function has_expired(batch, job, row, entry)
-  local delay = batch.now - entry.due - row.offset
-  local is_ours = entry.phase == "queued" and entry.ticket == 0 and job.mode == "scheduled"
-  return is_ours and delay > math.max(job.policy.max_late, attempts.LEAST_MAX_LATE)
+---@param run evhost.storage.Run
+function attempts.cancel(batch, job, run)
+  if run.status ~= "running" then
+    local record = attempts.record(batch, run, "cancelled", attempts.CANCELLED)
+    return attempts.conclude(batch, job, run, record)
+  end
+  attempts.stop(batch, run, "cancelled")
 end
 
----Starts the retries whose time has come, and the head of the queue.
+local REASONS = { cancelled = attempts.CANCELLED, replaced = "replaced by a newer run" }
+attempts.REPLACED = REASONS.replaced
+
+---Has the host of a running attempt stop it.
 ---@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
-function attempts.resume(batch, job, row)
-  local open, allow, running, ahead = row.open, job.policy.overlap == "allow", false, false
-  for i = 1, #open do
-    running = running or open[i].phase == "running"
+---@param run evhost.storage.Run
+---@param mark "cancelled"|"replaced"
+function attempts.stop(batch, run, mark)
+  if run.mark ~= mark and run.mark ~= "cancelled" then
+    run.mark = mark
+    batch:save_run(run)
+    batch:notify(run.host, run.job, run.id)
   end
-  for i = 1, #open do
-    local entry = open[i]
-    local phase = entry.phase
-    if phase == "waiting" and entry.since > batch.now then
-      -- The clock was set back, which must not lengthen the wait.
-      entry.since, entry.ready = batch.now, batch.now + entry.ready - entry.since
-    end
-    if has_expired(batch, job, row, entry) then
-      give_up(batch, job, row, entry, "missed", attempts.TOO_LATE)
-    elseif phase == "waiting" or phase == "queued" then
-      local is_next = not running and (phase == "waiting" or not ahead)
-      local free = not batch.lingering and (allow or is_next)
-      local ready = phase == "queued" or entry.ready <= batch.now
-      if free and ready and attempts.may_start(batch, job, row, entry) then
-        start(batch, job, row, entry)
-        running = true
-      end
-      ahead = ahead or is_in_the_way(batch, job, row, entry)
-    end
+  if run.host == batch.host then
+    batch:emit("stop", run.id, REASONS[run.mark])
   end
-end
-
----Ends what was replaced, or given up with `evhost run`, before it could start, and stops what this
----host is running of the former.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
-function attempts.drop_unwanted(batch, job, row)
-  local is_stopped = batch.draining and job.mode == "manual"
-  for _, entry in ipairs(row.open) do
-    local phase, ours = entry.phase, entry.host == batch.host
-    local is_idle = phase == "waiting" or phase == "queued"
-    if entry.mark == "replaced" and phase == "running" and ours then
-      table.insert(batch.events, pack("stop", job.name, entry.serial, REPLACED))
-    elseif entry.mark == "replaced" and is_idle and (ours or entry.ticket <= 0) then
-      give_up(batch, job, row, entry, "skipped", REPLACED)
-    elseif is_stopped and is_idle and ours and entry.ticket > 0 then
-      give_up(batch, job, row, entry, "skipped", attempts.SHUTTING_DOWN)
-    end
-  end
-end
-
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@return boolean
-local function is_busy(batch, job, row)
-  local open = row.open
-  for i = 1, #open do
-    local entry = open[i]
-    if attempts.is_open(entry) then
-      if job.policy.overlap == "replace" or is_in_the_way(batch, job, row, entry) then
-        return true
-      end
-    end
-  end
-  return batch.lingering
-end
-
----@param row evhost.storage.Row
----@return integer
-local function queue_length(row)
-  local length = 0
-  for _, entry in ipairs(row.open) do
-    length = length + (entry.phase == "queued" and 1 or 0)
-  end
-  return length
-end
-
----Starts, queues or skips an occurrence, as `overlap` says.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
----@param row evhost.storage.Row
----@param due integer
----@param ticket integer
----@return evhost.scheduler.Entry? entry unless it was skipped
-function attempts.admit(batch, job, row, due, ticket)
-  local overlap = job.policy.overlap
-  local busy = overlap ~= "allow" and is_busy(batch, job, row)
-  if busy and overlap == "skip" then
-    return attempts.forgo(batch, job, row, "skipped", attempts.OVERLAP, ticket, due)
-  elseif busy and overlap == "queue" and queue_length(row) >= MAX_QUEUE then
-    return attempts.forgo(batch, job, row, "skipped", "the queue was full", ticket, due)
-  elseif busy and overlap == "replace" then
-    for _, entry in ipairs(row.open) do
-      entry.mark = "replaced"
-    end
-    attempts.drop_unwanted(batch, job, row)
-  end
-  local entry = rows.add_entry(row, "queued", batch.host, ticket, due, batch.now)
-  if busy then
-    attempts.resume(batch, job, row)
-  else
-    start(batch, job, row, entry)
-  end
-  return entry
 end
 
 return attempts

@@ -1,5 +1,4 @@
--- The store's thread: a scheduler behind a port.
-local HeadStart = require "evhost.scheduler.head_start"
+-- The scheduler's thread: a scheduler behind a port.
 local Scheduler = require "evhost.scheduler"
 local thread = require "evhost.thread"
 
@@ -9,18 +8,22 @@ return function(port, greeting)
   -- The jobs are many and old, and what a transaction makes dies young.
   collectgarbage("generational", 10, 300)
   local scheduler
-  local function open(_, location, service)
-    scheduler = Scheduler.new(location, service, thread.clock)
+  local function open(_, settings)
+    scheduler = Scheduler.new(settings, thread.clock)
   end
   thread.dispatch(greeting, { open = open })
-  local calls = "" ---@type string?
+  function scheduler.on_progress()
+    local _, steady = thread.clock()
+    port:send { scheduler.db.lease and thread.pack("lease", steady + scheduler.db.lease * 4 // 5) }
+  end
+  local calls, is_woken = "", false ---@type string?, boolean?
   while calls == "" do
     calls = port:receive(1000)
   end
-  local head_start = HeadStart.new(scheduler, port)
   while calls do
-    port:send(scheduler:step(calls))
-    calls = head_start:receive()
+    port:send(scheduler:step(calls, is_woken))
+    local fd, has_news = scheduler:rest()
+    calls, is_woken = port:receive(has_news and 0 or scheduler:heartbeat() // 1000 + 1, fd)
   end
   scheduler:close()
 end

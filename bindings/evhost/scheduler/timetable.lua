@@ -6,6 +6,12 @@ local timetables = {}
 
 local SECOND = 1000000
 
+---A clock that is this far behind a job's cursor is worth a warning.
+timetables.GREAT_STEP = 3 * 3600 * SECOND
+
+---Up to here a run that a busy host starts late is still its regular run, and not a catch-up.
+timetables.ON_TIME = 60 * SECOND
+
 ---@class evhost.scheduler.Timetable
 ---@field schedule string
 ---@field zone string
@@ -108,6 +114,35 @@ function timetables.get(schedule, zone)
   timetable = setmetatable({ schedule = schedule, value = value }, class)
   shared.known[schedule] = timetable
   return timetable
+end
+
+---@param job { schedule: string|false, policy: evhost.scheduler.Policy }
+---@return evhost.scheduler.Timetable? timetable nil if it has no schedule
+function timetables.of_job(job)
+  return job.schedule and assert(timetables.get(job.schedule, job.policy.zone)) or nil
+end
+
+---@param row evhost.storage.JobRow
+---@return evhost.scheduler.Timetable? timetable nil if it has none, or one that cannot be read here
+function timetables.of_row(row)
+  return row.schedule and timetables.get(row.schedule, row.zone) or nil
+end
+
+---@param schedule? string|false
+---@return boolean
+function timetables.is_one_shot(schedule)
+  return schedule and schedule:sub(1, 3) == "at " or false
+end
+
+---Whether the job has dealt with times that the clock is hours away from.
+---@param row evhost.storage.JobRow
+---@param now integer
+---@return boolean
+function timetables.is_ahead(row, now)
+  local is_repeating = row.schedule
+    and row.schedule ~= "reboot"
+    and not timetables.is_one_shot(row.schedule)
+  return is_repeating and row.cursor and row.cursor - now > timetables.GREAT_STEP or false
 end
 
 ---Microseconds as seconds: an integer, where that is exact.

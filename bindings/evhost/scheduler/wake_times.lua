@@ -59,27 +59,6 @@ function WakeTimes:first()
   return self.times[1]
 end
 
----@return integer count of the items at the first time, stale ones included
-function WakeTimes:burst()
-  local time = self.times[1]
-  return time and #self.lists[time] - (self.taken[time] or 0) or 0
-end
-
----The jobs that are due at the first time, in the order in which `take` would give them.
----@param limit integer
----@return evhost.scheduler.Job[]
-function WakeTimes:peek(limit)
-  local jobs, seen, time = {}, {}, self.times[1]
-  local list, taken = self.lists[time], self.taken[time] or 0
-  for at = taken + 1, math.min(#list, taken + limit) do
-    local job = list[at]
-    if job.wake == time and not seen[job] then
-      jobs[#jobs + 1], seen[job] = job, true
-    end
-  end
-  return jobs
-end
-
 ---Takes up to `limit` jobs whose time has come, with their messages.
 ---@param now integer
 ---@param limit integer

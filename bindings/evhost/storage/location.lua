@@ -11,12 +11,15 @@ local DEFAULT_LEASE = 10
 ---@field target string the path or URL
 ---@field display string the same without secrets, for messages
 ---@field namespace string
+---@field script? string its absolute path, if the namespace comes from that
 ---@field lease? integer microseconds
+---@field connection? evhost.SqliteConnection of a state in memory that is to be carried on
 
 ---@class evhost.storage.Choice
 ---@field script? string the script's path, if it has one
 ---@field state? string from the command line, which wins over $EVHOST_STATE
 ---@field name? string
+---@field namespace? string in place of the script's path
 ---@field configured? { state?: string, name?: string, lease?: number } what yields to both
 
 ---@param name string
@@ -29,7 +32,7 @@ end
 ---An absolute path that follows no links, so that a switched `current` link keeps its history.
 ---@param path string
 ---@return string
-local function absolute(path)
+function locations.absolute(path)
   if path:sub(1, 1) ~= "/" then
     path = thread.working_directory() .. "/" .. path
   end
@@ -43,6 +46,8 @@ local function absolute(path)
   end
   return "/" .. table.concat(parts, "/")
 end
+
+local absolute = locations.absolute
 
 ---@param namespace string
 ---@return string? path
@@ -100,11 +105,29 @@ local function is_connection_string(state)
 end
 
 ---@param choice evhost.storage.Choice
+---@return string? state if it was given from outside the script
+function locations.given_state(choice)
+  return choice.state or environment("EVHOST_STATE")
+end
+
+---@param url string
+---@return string url without its password
+---@return string? password
+function locations.split_password(url)
+  local password = url:match "^%a+://[^:@/]*:([^@]*)@" or url:match "[?&]password=([^&]*)"
+  url = url:gsub("^(%a+://[^:@/]*):[^@]*@", "%1@"):gsub("([?&])%a*password=[^&]*&?", "%1")
+  return url:gsub("[?&]$", ""),
+    password and password:gsub("%%(%x%x)", function(digits)
+      return string.char(tonumber(digits, 16))
+    end)
+end
+
+---@param choice evhost.storage.Choice
 ---@return evhost.storage.Location? location
 ---@return string? message
 function locations.find(choice)
   local configured = choice.configured or {}
-  local state = choice.state or environment("EVHOST_STATE") or configured.state
+  local state = locations.given_state(choice) or configured.state
   local name = choice.name or configured.name
   local scheme = state and state:match("^([%w+]+)://")
   if state == "" or name == "" then
@@ -116,7 +139,7 @@ function locations.find(choice)
   elseif state and is_connection_string(state) then
     return nil, "the state must be a path, 'memory', or a URL that begins with postgres://"
   end
-  local namespace = name or choice.script and absolute(choice.script) or "-"
+  local namespace = name or choice.namespace or choice.script and absolute(choice.script) or "-"
   if state == "memory" or not (state or choice.script) then
     return { kind = "memory", target = "", display = "memory", namespace = namespace }
   end
@@ -124,7 +147,10 @@ function locations.find(choice)
   if not path then
     path, problem = default_path(namespace)
   end
-  return path and { kind = "sqlite", target = path, display = path, namespace = namespace }, problem
+  local script = not name and choice.script and absolute(choice.script) or nil
+  local location = { kind = "sqlite", target = path, display = path, namespace = namespace }
+  location.script = script
+  return path and location, problem
 end
 
 return locations

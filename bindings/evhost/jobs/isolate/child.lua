@@ -17,30 +17,35 @@ local NO_CALLBACKS = "it waits for one of the script's callbacks or tasks, which
 local task ---@type evhost.Task? of the run, from when the job is declared
 
 ---@param status string
----@param detail? string the problem, or the state
----@param traceback? string
-local function finish(status, detail, traceback)
-  wire.send("ended", traceback or "", status, table.unpack { detail })
+---@param outcome? evhost.jobs.Outcome
+local function finish(status, outcome)
+  wire.send("ended", wire.pack(status, outcome))
   os.exit(0)
 end
 
 ---@param problem any
 local function fail_to_load(problem)
-  finish("failed", "loading the script again for the isolated run: " .. runs.describe(problem))
+  local text = "loading the script again for the isolated run: " .. runs.describe(problem)
+  finish("failed", { error = text })
 end
 
----@param run evhost.jobs.Run
----@param ... any
-local function send_log(run, ...)
-  if type(run) ~= "table" or run.log ~= send_log then
-    error("call it as run:log(...), with a colon", 2)
-  end
-  local words = table.pack(...)
-  for i = 1, words.n do
-    words[i] = tostring(words[i])
-  end
-  wire.send("log", table.concat(words, " "))
-end
+local is_leaving = false
+
+---@type evhost.jobs.Runner
+local runner = {
+  log = function(_, text)
+    wire.send("log", text)
+  end,
+  keep = function(_, text)
+    wire.send("keep", text)
+  end,
+  ask = function(_, message)
+    return remote.call("ask", message)
+  end,
+  is_leaving = function()
+    return is_leaving
+  end,
+}
 
 local function stop()
   wire.send "stopping"
@@ -53,13 +58,13 @@ end
 ---@param run evhost.jobs.Run
 ---@param deadline? number
 local function perform(job, run, deadline)
-  job.timeout = deadline and math.max(deadline - ev.now(), 1e-6)
-  local ended, status, problem, state = pcall(runs.execute_here, job, run)
+  local timeout = deadline and math.max(deadline - ev.now(), 1e-6)
+  local ended, status, outcome = pcall(runs.execute_here, job, run, timeout)
   ev.shield(ev.sleep, 0) -- for what it has written to streams
   if not ended then
     return os.exit(1)
   end
-  finish(status, problem or state, runs.output(run))
+  finish(status, outcome)
 end
 
 ---Keeps a function of `ev` from the top level.
@@ -105,11 +110,21 @@ end
 ---@param standard_output? integer
 return function(script, standard_output)
   internal.close_on_exec(wire.CHILD_FD)
-  local briefing = assert(wire.receive())
-  local name, line, zone, deadline, due, attempt, manual, id, count, format =
-    assert(load(briefing[1]))()
-  ev.mode, ev.worker = "run", { id = id, count = count }
-  require("evhost.log").set_format(format or "text")
+  local briefing = wire.unpack(assert(wire.receive())[1]) ---@type evhost.jobs.Briefing
+  local job, facts =
+    briefing.job, --[[@as any]]
+    briefing.run
+  ev.mode, ev.worker, is_leaving = "run", briefing.worker, briefing.is_leaving
+  require("evhost.log").set_format(briefing.log or "text")
+  local run =
+    runs.new(job, facts[1], facts[2], facts[3], facts[4], facts[5] or nil, facts[6] or nil)
+  run._runner, run._resumption = runner, briefing.resumption
+  function remote.handlers.step(name, step)
+    runs.steps_of(run):resolve(name, step)
+  end
+  function remote.handlers.leaving()
+    is_leaving = true
+  end
 
   local patience ---@type evhost.Timer
 
@@ -119,28 +134,26 @@ return function(script, standard_output)
     internal.freeze_main_chunk()
     internal.disable_run() -- which also lets the run hold the loop without a warning
     activity.cancel()
-    remote.is_live, remote.on_stop = true, stop
+    remote.is_live, remote.handlers.stop = true, stop
     callbacks.release()
     io.stdout:flush()
     if standard_output then
       internal.move_fd(standard_output, STANDARD_OUTPUT)
     end
-    internal.hide(ev.watch(wire.CHILD_FD, "r", remote.listen))
+    remote.listen()
     internal.on_drain(function()
       stop()
       assert(task):join()
     end)
-    local job = { name = name, body = body, policy = { zone = zone } } --[[@as any]]
-    local run = runs.new(job, due, attempt, manual, briefing[2])
-    run.log = send_log
-    perform(job, run, deadline)
+    job.body = body
+    perform(job, run, briefing.deadline)
   end
 
   remote.install(function(given)
     -- The line tells it from an earlier job of the same name, which has been cancelled.
-    local is_ours = given.name == name
+    local is_ours = given.name == job.name
       and given.run
-      and debug.getinfo(given.run).linedefined == line
+      and debug.getinfo(given.run).linedefined == briefing.line
     if is_ours and not task then
       remote.is_declared = true
       activity.cancel()
@@ -149,7 +162,7 @@ return function(script, standard_output)
   end)
   withhold("listen", idle_server)
   withhold "defer"
-  callbacks.withhold(briefing[3])
+  callbacks.withhold(briefing.declaring)
   share_secrets()
   withhold "on_shutdown"
   withhold "exit"

@@ -1,89 +1,131 @@
 -- Stands in for evhost.jobs in the process of an isolated run, where nothing is scheduled and no
--- state is open: jobs and stores are the host's. The top level has run there already, so here what
--- it would change is left out.
+-- state is open: each call on a job or a store is passed to the host. The top level has run there
+-- already, so here what it would change is left out.
 local ev = require "evhost"
+local internal = require "evhost.internal"
 local wire = require "evhost.process.wire"
 
 local remote = {
   is_declared = false, -- whether the script has come to the job of this run
   is_live = false, -- whether the top level is over, and the run has begun
-  on_stop = os.exit,
+  ---What the host sends unasked.
+  ---@type table<string, function>
+  handlers = { stop = os.exit },
 }
 
----Takes what the host has sent unasked, which is always the order to stop.
-function remote.listen()
-  if ev.wait(wire.CHILD_FD, "r", 0) then
-    local _ = wire.receive() or os.exit(1)
-    remote.on_stop()
+local answers, tickets = {}, 0 ---@type table<integer, evhost.Channel>, integer
+local watcher ---@type evhost.Handle?
+
+---@param ticket integer
+---@param ... any
+function remote.handlers.answer(ticket, ...)
+  local channel = answers[ticket]
+  answers[ticket] = nil
+  channel:send(table.pack(...))
+  if not (next(answers) or remote.is_live) then
+    assert(watcher):unref()
   end
 end
 
----Blocks until the host has answered.
----@param ... any one of the `calls` of evhost.jobs.isolate, and its arguments
----@return any
-local function call(...)
-  wire.send("call", wire.pack(...))
-  local packed = (wire.receive() or os.exit(1))[1]
-  while packed == "stop" do
-    remote.on_stop()
-    ev.sleep(0)
-    packed = (wire.receive() or os.exit(1))[1]
+---@param kind string
+---@param ... any
+local function handle(kind, ...)
+  if remote.handlers[kind] then
+    remote.handlers[kind](...)
   end
-  local succeeded, value = wire.unpack(packed)
-  return not succeeded and error(value, 0) or value
+end
+
+local function receive()
+  while ev.wait(wire.CHILD_FD, "r", 0) do
+    handle(wire.unpack((wire.receive() or os.exit(1))[1]))
+  end
+end
+
+---The watcher keeps the loop alive while the run lasts, and before that while an answer is awaited.
+function remote.listen()
+  watcher = watcher or internal.hide(internal.detached(ev.watch, wire.CHILD_FD, "r", receive))
+  watcher:ref()
+end
+
+---Waits until the host has answered. What it raises is raised at the line that called the caller.
+---@param ... any one of the `calls` of evhost.jobs.isolate, and its arguments
+---@return any ...
+function remote.call(...)
+  local is_packed, packed = pcall(wire.pack, tickets + 1, ...)
+  if not is_packed then
+    error("JSON cannot hold what this call was given: " .. packed, 3)
+  end
+  local channel = ev.channel(1)
+  tickets = tickets + 1
+  answers[tickets] = channel
+  remote.listen()
+  wire.send("call", packed)
+  local answer = channel:recv()
+  if not answer[1] then
+    error(answer[2], 3)
+  end
+  return table.unpack(answer, 2, answer.n)
+end
+
+local call = remote.call
+
+---@param ... any
+---@return any ...
+local function pass(...)
+  return ...
 end
 
 local engine = {}
 
----@param kind "get"|"set"
----@param ... any
----@return any
-function engine.ask(_, kind, ...)
-  if kind == "get" or remote.is_live then
-    return call("store", kind, ...)
-  end
+function engine.read(_, read)
+  return (call("engine", "read", read))
+end
+
+function engine.write_value(_, request)
+  return not remote.is_live or call("engine", "write_value", request)
 end
 
 local function get_engine()
   return engine
 end
 
----@generic T
----@param self T
----@return T
-local function nothing(self)
-  return self
-end
-
-local Handle = { cancel = nothing, ref = nothing, unref = nothing, __close = nothing }
+local Handle = { cancel = pass, ref = pass, unref = pass, __close = pass }
 Handle.__index = Handle
 
 function Handle.active()
   return true
 end
 
-local Job = setmetatable({ __name = "evhost.job", __close = nothing }, Handle)
+-- What a call that would change something gives at the top level.
+-- stylua: ignore
+local HELD_BACK = {
+  cancel = {}, enqueue = { 0, false }, enqueue_all = { {} }, send = { false }, retry = { true },
+  cancel_run = { false }, wait = { nil, "gone" },
+}
+
+local Job = { __name = "evhost.job", __close = pass, ref = pass, unref = pass }
 Job.__index = Job
 
-for _, method in ipairs { "next", "history", "zone", "active" } do
+local METHODS = "next history zone active get cancel enqueue enqueue_all send retry cancel_run wait"
+
+for method in METHODS:gmatch "%S+" do
   Job[method] = function(self, ...)
-    return call("job", self.name, method, ...)
+    if getmetatable(self) ~= Job then
+      error(("call it as job:%s(...), with a colon"):format(method), 2)
+    elseif HELD_BACK[method] and not remote.is_live then
+      return table.unpack(HELD_BACK[method], 1, 2)
+    end
+    return pass(call("job", self.name, method, ...))
   end
 end
 
-function Job:cancel()
-  if remote.is_live then
-    call("job", self.name, "cancel")
-  end
-end
-
-function Job:trigger()
+function Job:trigger(...)
   local task = setmetatable({}, Handle)
   if remote.is_live then
-    local number = call("job", self.name, "trigger")
+    local number = call("job", self.name, "trigger", ...)
     for _, method in ipairs { "join", "status", "cancel", "active" } do
-      task[method] = function()
-        return call("triggered", number, method)
+      task[method] = function(_, ...)
+        return pass(call("triggered", number, method, ...))
       end
     end
   else
@@ -100,7 +142,7 @@ end
 ---@param on_job fun(given: evhost.JobOptions) called for each job that the script declares
 function remote.install(on_job)
   local declared = {}
-  local jobs = { configure = nothing }
+  local jobs = { configure = pass }
 
   function jobs.problem() end
 
@@ -118,12 +160,23 @@ function remote.install(on_job)
     return copy
   end
 
+  function jobs.enqueue(...)
+    if not remote.is_live then
+      return table.unpack(HELD_BACK.enqueue)
+    end
+    return pass(call("ev", "enqueue", ...))
+  end
+
   function jobs.on_job()
     return setmetatable({}, Handle)
   end
 
   function jobs.store(name)
     return setmetatable({ name = name, engine = get_engine }, require "evhost.jobs.values")
+  end
+
+  function internal.settings.publish(...)
+    wire.send("call", wire.pack(false, "ev", "publish", ...))
   end
 
   package.loaded["evhost.jobs"] = jobs

@@ -21,6 +21,12 @@ local OWN_MODULES = {
   "evhost.jobs.isolate.child",
   "evhost.jobs.isolate.remote",
   "evhost.jobs.run",
+  "evhost.jobs.arguments",
+  "evhost.jobs.steps",
+  "evhost.options",
+  "evhost.scheduler.timetable",
+  "evhost.storage.public",
+  "evhost.storage.sizes",
   "evhost.activity",
 }
 

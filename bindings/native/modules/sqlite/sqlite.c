@@ -1,29 +1,37 @@
-// evhost.sqlite: a thin, blocking binding. Values are integers, strings, and false for NULL.
-// Rows go in and come out as one flat list, so that a batch costs no table for each row.
-#include "files.h"
+// evhost.sqlite: a thin, blocking binding. Rows go in and come out as tables with named fields.
+// types/sqlite.lua describes each call.
+#include "locks.h"
 
 #include <lauxlib.h>
 #include <sqlite3.h>
+#include <string.h>
 #include <time.h>
 
 #define CONNECTION "evhost.sqlite.connection"
 enum { BUSY_PAUSE_NS = 200000, BUSY_QUICK_TRIES = 500, BUSY_TRIES = 700 };
 
-// Its user value maps SQL text to prepared statements.
-struct connection {
-  sqlite3 *db;
-};
+// Where db_run keeps things on the stack. The names of the parameters, then of the columns, follow.
+enum { AT_DB = 1, AT_SQL, AT_ROWS, AT_RESULTS, AT_NAMES };
 
-static sqlite3 *check_db(lua_State *L) {
-  struct connection *connection = luaL_checkudata(L, 1, CONNECTION);
-  luaL_argcheck(L, connection->db, 1, "database is closed");
-  return connection->db;
+// Its user value maps SQL text to a list: the prepared statement, and then its names.
+typedef struct {
+  sqlite3 *db;
+  int log_pages;
+} Connection;
+
+static Connection *check_connection(lua_State *L) {
+  Connection *connection = luaL_checkudata(L, AT_DB, CONNECTION);
+  luaL_argcheck(L, connection->db, AT_DB, "database is closed");
+  return connection;
 }
 
 static int fail(lua_State *L, sqlite3 *db, sqlite3_stmt *statement) {
+  int code = sqlite3_errcode(db);
+  luaL_pushfail(L);
   lua_pushstring(L, sqlite3_errmsg(db));
+  lua_pushinteger(L, code);
   sqlite3_reset(statement);
-  return lua_error(L);
+  return 3;
 }
 
 // Waits about a second in all. SQLite's own handler soon sleeps 100 ms at a time, and would
@@ -35,120 +43,148 @@ static int wait_while_busy(void *unused, int tries) {
   return tries < BUSY_TRIES;
 }
 
-// The statement for the SQL at index 2.
-static sqlite3_stmt *prepare(lua_State *L, sqlite3 *db) {
-  const char *sql = luaL_checkstring(L, 2);
-  lua_getiuservalue(L, 1, 1);
-  lua_pushvalue(L, 2);
-  lua_rawget(L, -2);
-  sqlite3_stmt *statement = lua_touserdata(L, -1);
-  if (!statement) {
-    if (sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK)
-      fail(L, db, NULL);
-    lua_pushlightuserdata(L, statement);
-    lua_setfield(L, -3, sql);
+// It also takes the place of SQLite's own checkpoints, which do not keep writers out.
+static int note_log_size(void *connection, sqlite3 *db, const char *name, int pages) {
+  (void)db;
+  (void)name;
+  ((Connection *)connection)->log_pages = pages;
+  return SQLITE_OK;
+}
+
+static void push_description(lua_State *L, sqlite3_stmt *statement) {
+  int parameters = sqlite3_bind_parameter_count(statement);
+  int columns = sqlite3_column_count(statement);
+  lua_createtable(L, 1 + parameters + columns, 0);
+  lua_pushlightuserdata(L, statement);
+  lua_rawseti(L, -2, 1);
+  for (int i = 1; i <= parameters + columns; i++) {
+    const char *name = i <= parameters ? sqlite3_bind_parameter_name(statement, i)
+                                       : sqlite3_column_name(statement, i - parameters - 1);
+    if (!name) luaL_error(L, "parameters need names");
+    lua_pushstring(L, i <= parameters ? name + 1 : name);
+    lua_rawseti(L, -2, 1 + i);
   }
-  lua_pop(L, 2);
+}
+
+// Leaves the statement's names on the stack.
+static sqlite3_stmt *prepare(lua_State *L, sqlite3 *db) {
+  sqlite3_stmt *statement;
+  lua_getiuservalue(L, AT_DB, 1);
+  lua_pushvalue(L, AT_SQL);
+  if (lua_rawget(L, -2) == LUA_TNIL) {
+    const char *sql = lua_tostring(L, AT_SQL);
+    if (sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK)
+      return NULL;
+    lua_pushvalue(L, AT_SQL);
+    push_description(L, statement);
+    lua_copy(L, -1, -3);
+    lua_rawset(L, -4);
+  }
+  lua_remove(L, -2);
+  int size = (int)lua_rawlen(L, AT_NAMES);
+  luaL_checkstack(L, size + LUA_MINSTACK, NULL);
+  for (int i = 2; i <= size; i++)
+    lua_rawgeti(L, AT_NAMES, i);
+  lua_rawgeti(L, AT_NAMES, 1);
+  statement = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  lua_remove(L, AT_NAMES);
   return statement;
 }
 
-// Strings are not copied: the caller's arguments keep them alive until the statement is reset.
-static void bind(lua_State *L, sqlite3_stmt *statement, int position, int index) {
-  int type = lua_type(L, index), code;
-  if (type == LUA_TSTRING) {
-    size_t size;
-    const char *text = lua_tolstring(L, index, &size);
-    code = sqlite3_bind_text64(statement, position, text, size, SQLITE_STATIC, SQLITE_UTF8);
-  } else if (type == LUA_TNUMBER) {
-    code = sqlite3_bind_int64(statement, position, lua_tointeger(L, index));
-  } else {
-    code = sqlite3_bind_null(statement, position);
-  }
-  if (code != SQLITE_OK) fail(L, sqlite3_db_handle(statement), statement);
-}
-
-static void push_column(lua_State *L, sqlite3_stmt *statement, int column) {
-  sqlite3_value *value = sqlite3_column_value(statement, column);
-  int type = sqlite3_value_type(value);
-  if (type == SQLITE_NULL) {
-    lua_pushboolean(L, 0);
-  } else if (type == SQLITE_INTEGER) {
-    lua_pushinteger(L, sqlite3_value_int64(value));
-  } else {
-    const char *bytes = sqlite3_value_blob(value);
-    lua_pushlstring(L, bytes, sqlite3_value_bytes(value));
-  }
-}
-
-// Runs the statement, and adds its rows to the list on top of the stack, which has `size` values.
-static lua_Integer collect(lua_State *L, sqlite3_stmt *statement, lua_Integer size) {
-  int code;
-  while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-    for (int column = 0, count = sqlite3_column_count(statement); column < count; column++) {
-      push_column(L, statement, column);
-      lua_rawseti(L, -2, ++size);
+// Binds the fields of the row on top of the stack. Strings are not copied: the row keeps them.
+static int bind_row(lua_State *L, sqlite3_stmt *statement, int count) {
+  int code = SQLITE_OK, top = lua_gettop(L);
+  for (int position = 1; position <= count && code == SQLITE_OK; position++) {
+    lua_pushvalue(L, AT_NAMES + position - 1);
+    int type = lua_gettable(L, top);
+    if (type == LUA_TNUMBER) {
+      code = sqlite3_bind_int64(statement, position, lua_tointeger(L, -1));
+    } else if (type == LUA_TSTRING) {
+      size_t size;
+      const char *text = lua_tolstring(L, -1, &size);
+      code = sqlite3_bind_text64(statement, position, text, size, SQLITE_STATIC, SQLITE_UTF8);
+    } else if (type != LUA_TNIL && lua_toboolean(L, -1)) {
+      code = sqlite3_bind_int64(statement, position, 1);
+    } else {
+      code = sqlite3_bind_null(statement, position);
     }
   }
-  if (code != SQLITE_DONE) fail(L, sqlite3_db_handle(statement), statement);
-  sqlite3_reset(statement);
-  return size;
+  lua_settop(L, top);
+  return code;
 }
 
-// db:query(sql, ...) -> values
-static int db_query(lua_State *L) {
-  sqlite3_stmt *statement = prepare(L, check_db(L));
-  int count = sqlite3_bind_parameter_count(statement);
-  luaL_argcheck(L, lua_gettop(L) == count + 2, 2, "wrong number of parameters");
-  for (int position = 1; position <= count; position++)
-    bind(L, statement, position, position + 2);
-  lua_newtable(L);
-  collect(L, statement, 0);
-  return 1;
+static void push_row(lua_State *L, sqlite3_stmt *statement, int first_name) {
+  int count = sqlite3_data_count(statement), filled = 0;
+  sqlite3_value *values[count];
+  for (int column = 0; column < count; column++) {
+    values[column] = sqlite3_column_value(statement, column);
+    if (sqlite3_value_type(values[column]) == SQLITE_NULL)
+      values[column] = NULL;
+    else
+      filled++;
+  }
+  lua_createtable(L, 0, filled + 2); // with room for what its reader adds
+  for (int column = 0; column < count; column++) {
+    sqlite3_value *value = values[column];
+    if (!value) continue;
+    lua_pushvalue(L, first_name + column);
+    if (sqlite3_value_type(value) == SQLITE_INTEGER) {
+      lua_pushinteger(L, sqlite3_value_int64(value));
+    } else {
+      const char *bytes = sqlite3_value_blob(value);
+      lua_pushlstring(L, bytes, sqlite3_value_bytes(value));
+    }
+    lua_rawset(L, -3);
+  }
 }
 
-// db:each(sql, rows, ...) -> values. Runs once for each row; `...` are the first parameters.
-static int db_each(lua_State *L) {
-  sqlite3_stmt *statement = prepare(L, check_db(L));
-  luaL_checktype(L, 3, LUA_TTABLE);
-  int fixed = lua_gettop(L) - 3, count = sqlite3_bind_parameter_count(statement);
-  luaL_argcheck(L, count > fixed, 2, "no parameter is left for the rows");
-  for (int position = 1; position <= fixed; position++)
-    bind(L, statement, position, position + 3);
-  lua_Integer given = (lua_Integer)lua_rawlen(L, 3), used = 0, size = 0;
+static int db_run(lua_State *L) {
+  sqlite3 *db = check_connection(L)->db;
+  luaL_checktype(L, AT_SQL, LUA_TSTRING);
+  lua_settop(L, AT_ROWS);
+  int has_rows = lua_istable(L, AT_ROWS);
+  lua_Integer rows = has_rows ? (lua_Integer)lua_rawlen(L, AT_ROWS) : 1, results = 0;
   lua_newtable(L);
-  while (used < given) {
-    for (int position = fixed + 1; position <= count; position++) {
-      lua_rawgeti(L, 3, ++used);
-      bind(L, statement, position, -1);
+  sqlite3_stmt *statement = prepare(L, db);
+  if (!statement) return fail(L, db, NULL);
+  int parameters = sqlite3_bind_parameter_count(statement);
+  luaL_argcheck(L, has_rows || parameters == 0, AT_ROWS, "the statement has parameters");
+  luaL_checkstack(L, parameters + LUA_MINSTACK, NULL);
+  for (lua_Integer row = 1; row <= rows; row++) {
+    int code = SQLITE_OK;
+    if (has_rows) {
+      lua_rawgeti(L, AT_ROWS, row);
+      code = bind_row(L, statement, parameters);
       lua_pop(L, 1);
     }
-    size = collect(L, statement, size);
+    if (code != SQLITE_OK) return fail(L, db, statement);
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
+      push_row(L, statement, AT_NAMES + parameters);
+      lua_rawseti(L, AT_RESULTS, ++results);
+    }
+    if (code != SQLITE_DONE) return fail(L, db, statement);
+    sqlite3_reset(statement);
   }
+  lua_settop(L, AT_RESULTS);
   return 1;
 }
 
-// db:script(sql) runs several statements that take no parameters.
 static int db_script(lua_State *L) {
-  sqlite3 *db = check_db(L);
-  if (sqlite3_exec(db, luaL_checkstring(L, 2), NULL, NULL, NULL) != SQLITE_OK) fail(L, db, NULL);
-  return 0;
-}
-
-// db:flush() writes out what the open transaction has changed, which leaves less for its commit.
-static int db_flush(lua_State *L) {
-  int code = sqlite3_db_cacheflush(check_db(L));
-  return code == SQLITE_OK ? 0 : luaL_error(L, "%s", sqlite3_errstr(code));
-}
-
-// db:path() -> the file's name with links followed, the same for all who open it
-static int db_path(lua_State *L) {
-  lua_pushstring(L, sqlite3_db_filename(check_db(L), "main"));
+  sqlite3 *db = check_connection(L)->db;
+  if (sqlite3_exec(db, luaL_checkstring(L, 2), NULL, NULL, NULL) != SQLITE_OK)
+    return fail(L, db, NULL);
+  lua_pushboolean(L, 1);
   return 1;
 }
 
-// db:close([untouched]): `untouched` leaves a write-ahead log unmerged.
+static int db_log_pages(lua_State *L) {
+  lua_pushinteger(L, check_connection(L)->log_pages);
+  return 1;
+}
+
 static int db_close(lua_State *L) {
-  struct connection *connection = luaL_checkudata(L, 1, CONNECTION);
+  Connection *connection = luaL_checkudata(L, AT_DB, CONNECTION);
   sqlite3 *db = connection->db;
   if (!db) return 0;
   sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, lua_toboolean(L, 2), NULL);
@@ -159,11 +195,12 @@ static int db_close(lua_State *L) {
   return 0;
 }
 
-// open(path) -> db. The file must exist.
 static int sqlite_open(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
-  struct connection *connection = lua_newuserdatauv(L, sizeof *connection, 1);
-  connection->db = NULL;
+  if (strcmp(path, ":memory:") != 0 && !locks_protect(path))
+    return luaL_error(L, "not enough memory");
+  Connection *connection = lua_newuserdatauv(L, sizeof *connection, 1);
+  *connection = (Connection){0};
   luaL_setmetatable(L, CONNECTION);
   lua_newtable(L);
   lua_setiuservalue(L, -2, 1);
@@ -171,18 +208,15 @@ static int sqlite_open(lua_State *L) {
   if (sqlite3_open_v2(path, &connection->db, flags, NULL) != SQLITE_OK)
     return fail(L, connection->db, NULL);
   sqlite3_busy_handler(connection->db, wait_while_busy, NULL);
+  sqlite3_wal_hook(connection->db, note_log_size, connection);
   return 1;
 }
 
 __attribute__((visibility("default"))) int luaopen_evhost_sqlite(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"query", db_query}, {"each", db_each},   {"script", db_script}, {"path", db_path},
-      {"flush", db_flush}, {"close", db_close}, {"__gc", db_close},    {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"open", sqlite_open},
-                                       {"create", files_create},
-                                       {"size", files_size},
-                                       {"locks", files_open_locks},
-                                       {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"run", db_run},     {"script", db_script},
+                                     {"close", db_close}, {"log_pages", db_log_pages},
+                                     {"__gc", db_close},  {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"open", sqlite_open}, {NULL, NULL}};
   // Spares each allocation a lock. It is refused, harmlessly, if SQLite is in use already.
   sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   luaL_newmetatable(L, CONNECTION);

@@ -2,7 +2,6 @@
 // Sending never blocks: bytes pile up in the receiver's inbox, and a socket pair carries only
 // the wake-up and, by closing, the news that one side has gone.
 #include "calls.h"
-#include "layout.h"
 
 #include <errno.h>
 #include <lauxlib.h>
@@ -86,19 +85,21 @@ static int port_send(lua_State *L) {
   return 0;
 }
 
-// Waits for a wake-up, and takes it. Returns 0 if the other side has closed.
-static int await_peer(struct port *port, int timeout_ms) {
-  struct pollfd watched = {.fd = port->fd, .events = POLLIN};
-  if (timeout_ms > 0) poll(&watched, 1, timeout_ms);
+// Takes a wake-up, if there is one. Returns 0 if the other side has closed.
+static int take_wake_up(struct port *port) {
   char wakeups[64];
   ssize_t count = read(port->fd, wakeups, sizeof wakeups);
   return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
-// port:receive(timeout_ms) -> all that has been sent, perhaps "", or nil once the peer has closed
+// port:receive(timeout_ms[, fd]) -> all that has been sent, perhaps "", or nil once the peer has
+// closed. It also returns when `fd` is readable, and says whether it is.
 static int port_receive(lua_State *L) {
   struct port *port = check_port(L);
-  int open = await_peer(port, (int)luaL_checkinteger(L, 2));
+  int timeout_ms = (int)luaL_checkinteger(L, 2), fd = (int)luaL_optinteger(L, 3, -1);
+  struct pollfd watched[] = {{.fd = port->fd, .events = POLLIN}, {.fd = fd, .events = POLLIN}};
+  if (timeout_ms > 0) poll(watched, 2, timeout_ms);
+  int open = take_wake_up(port);
   free(port->taken.bytes);
   pthread_mutex_lock(&port->shared->mutex);
   port->taken = port->shared->inboxes[port->side];
@@ -108,7 +109,8 @@ static int port_receive(lua_State *L) {
   lua_pushlstring(L, port->taken.bytes, port->taken.size);
   free(port->taken.bytes);
   port->taken = (struct inbox){0};
-  return 1;
+  lua_pushboolean(L, watched[1].revents);
+  return 2;
 }
 
 static int port_getfd(lua_State *L) {
@@ -121,7 +123,7 @@ static void end_thread(struct port *port) {
   shutdown(port->fd, SHUT_WR);
   struct pollfd watched = {.fd = port->fd, .events = POLLIN};
   while (poll(&watched, 1, CLOSE_PATIENCE_MS) != 0) {
-    if (!await_peer(port, 0)) {
+    if (!take_wake_up(port)) {
       pthread_join(port->thread, NULL);
       return;
     }
@@ -278,7 +280,6 @@ __attribute__((visibility("default"))) int luaopen_evhost_thread(lua_State *L) {
                                        {"identity", thread_identity},
                                        {"pack", calls_pack},
                                        {"dispatch", calls_dispatch},
-                                       {"layout", layout_new},
                                        {"working_directory", thread_working_directory},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);

@@ -1,4 +1,4 @@
-// Integers in few bytes: zigzag, then seven bits a byte, lowest first. Stored state depends on it.
+// Integers in few bytes: zigzag, then seven bits a byte, lowest first.
 #pragma once
 
 #include <lua.h>

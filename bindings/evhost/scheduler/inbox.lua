@@ -1,0 +1,55 @@
+-- Turns the rows that other programs have put in evhost_inbox into runs.
+local enqueue = require "evhost.scheduler.enqueue"
+local json = require "evhost.json"
+local queries = require "evhost.storage.queries"
+local records = require "evhost.scheduler.records"
+local sizes = require "evhost.storage.sizes"
+local timetables = require "evhost.scheduler.timetable"
+
+local MOST_ROWS, PAYLOAD_SHOWN = 1000, 1024
+
+---@param row { payload: string?, run_at: string?, key: string? }
+---@return string? problem
+local function problem_of(row)
+  local time = tonumber(row.run_at or 0)
+  if row.payload and #row.payload > sizes.PAYLOAD then
+    return ("its payload is over the limit of %d MiB"):format(sizes.PAYLOAD >> 20)
+  elseif not (time and math.abs(time) < sizes.END_OF_TIME) then
+    return ("its run_at is not a time in Unix seconds: %s"):format(assert(row.run_at):sub(1, 80))
+  elseif row.key and not sizes.is_name(row.key) then
+    return "its key must be " .. sizes.NAME_RULE
+  end
+  local _, problem = json.decode(row.payload or "null")
+  return problem
+    and ("its payload is not JSON (%s): %s"):format(problem, row.payload:sub(1, PAYLOAD_SHOWN))
+end
+
+---A row is deleted by its id in the transaction that makes its run. So one that is committed late
+---is still found, and none is taken twice.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@return boolean has_more
+return function(batch, job)
+  local wanted = { namespace_text = batch.db.name, job_text = job.name }
+  wanted.count, wanted.size = MOST_ROWS, sizes.PAYLOAD + 1
+  local rows = batch:fetch(queries.inbox_rows, { wanted })
+  batch.db:expect_ids("run", #rows)
+  for _, row in ipairs(rows) do
+    local problem = problem_of(row)
+    if problem then
+      -- stylua: ignore
+      local record = {
+        run = batch.db:next_id "run", status = "failed", source = "enqueued", due = batch.now,
+        attempt = 0, started = batch.now, finished = batch.now, host_name = batch.me.name,
+        error = ("row %d of evhost_inbox was refused: %s"):format(row.id, problem),
+      }
+      records.add(batch, job, record, "retryable")
+      records.report(batch, job, record, "now")
+    else
+      local at = row.run_at and timetables.microseconds(tonumber(row.run_at) --[[@as number]])
+      enqueue.add(batch, job, row.payload, { at = at, key = row.key })
+    end
+    batch:write(queries.delete_inbox_row, row)
+  end
+  return #rows == MOST_ROWS
+end

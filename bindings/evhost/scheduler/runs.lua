@@ -1,0 +1,115 @@
+-- A run's status, and the counts that its job keeps of runs. Every change of status comes here.
+local runs = {}
+
+---@param run evhost.storage.Run
+---@param change 1|-1
+local function count(run, change)
+  local row, status = run.row, run.status
+  ---@cast row -?
+  if status == "running" then
+    row.running = row.running + change
+  elseif status == "ready" and not run.in_overlap then
+    row.ready = row.ready + change
+  end
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param status evhost.storage.RunStatus
+---@param ready? integer when it became ready, or will
+function runs.set_status(batch, run, status, ready)
+  local row = assert(run.row)
+  count(run, -1)
+  run.status, run.ready, run.since = status, ready, batch.now
+  count(run, 1)
+  if status == "ended" then
+    row.unfinished = row.unfinished - 1
+    row.overlapping = row.overlapping - (run.in_overlap and 1 or 0)
+  elseif ready and status ~= "ready" and not run.in_overlap then
+    row.next_ready = math.min(row.next_ready or ready, ready)
+  end
+  batch:save_run(run)
+end
+
+---Has `overlap` apply to the run, from now until it ends.
+---@param run evhost.storage.Run
+function runs.join_overlap(run)
+  local row = assert(run.row)
+  count(run, -1)
+  run.in_overlap, row.overlapping, row.open = 1, row.overlapping + 1, row.open or {}
+  count(run, 1)
+  table.insert(row.open, run)
+end
+
+---Lets the run start when there is room, and it has its lock.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param since integer its place in the order
+function runs.make_ready(batch, run, since)
+  if run.lock and run.turn ~= 0 then
+    run.turn, batch.lock_names[run.lock] = 1, true
+    return runs.set_status(batch, run, "blocked")
+  end
+  runs.set_status(batch, run, "ready", since)
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param time integer
+function runs.ready_at(batch, run, time)
+  if time > batch.now then
+    return runs.set_status(batch, run, "delayed", time)
+  end
+  runs.make_ready(batch, run, batch.now)
+end
+
+---A run that still needs a status.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param source "schedule"|"manual"|"enqueued"
+---@param due integer
+---@param id? integer of a run that had ended
+---@return evhost.storage.Run
+function runs.add(batch, job, source, due, id)
+  local row, seen = job.row, batch.seen_runs
+  -- stylua: ignore
+  local run = {
+    id = id or batch.db:next_id "run", job = row.id, row = row, status = "blocked", source = source,
+    due = due, since = batch.now, priority = 0, attempt = 0, host = 0, is_new = true,
+  }
+  row.unfinished, batch.declared.runs[run.id], seen[#seen + 1] = row.unfinished + 1, run, run
+  if row.done then
+    row.done = nil
+    batch:save_job(row)
+  end
+  batch:save_run(run)
+  return run
+end
+
+---Keeps the run for this host, where somebody is waiting for it.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param run evhost.storage.Run
+function runs.pin(batch, job, run)
+  run.host, run.pinned, batch.declared.pinning[job] = batch.host, 1, true
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run one that is not running
+function runs.unpin(batch, run)
+  run.host, run.pinned = 0, nil
+  batch:save_run(run)
+end
+
+---Has this host hear of the run's end.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+function runs.await(batch, run)
+  local awaited = run.awaited
+  run.awaited = awaited and awaited ~= batch.host and -1 or batch.host
+  if run.awaited ~= awaited then
+    batch:save_run(run)
+  end
+end
+
+return runs

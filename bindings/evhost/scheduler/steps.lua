@@ -1,0 +1,246 @@
+-- The saved steps of runs: results, sleeps, sent values and calls. Also suspension.
+local attempts = require "evhost.scheduler.attempts"
+local enqueue = require "evhost.scheduler.enqueue"
+local loading = require "evhost.scheduler.loading"
+local queries = require "evhost.storage.queries"
+local runs = require "evhost.scheduler.runs"
+
+local steps = {}
+
+---@param batch evhost.scheduler.Batch
+---@param step evhost.storage.Step
+local function save(batch, step)
+  local name = step.run .. " " .. step.name
+  batch.steps[name] = step
+  batch:write(queries.save_step, step, name)
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param name string
+---@param kind string
+---@return evhost.storage.Step
+local function new_step(batch, run, name, kind)
+  if not run.has_steps then
+    run.has_steps = 1
+    batch:save_run(run)
+  end
+  -- stylua: ignore
+  return {
+    run = run.id, name = name, job = run.job, kind = kind, status = "waiting",
+    attempt = run.attempt, started = batch.now,
+  }
+end
+
+---Ends a sleep or a wait for a value, if its time has come.
+---@param batch evhost.scheduler.Batch
+---@param step evhost.storage.Step
+function steps.expire(batch, step)
+  if step.status == "waiting" and step.ready and step.ready <= batch.now then
+    step.status, step.finished = step.kind == "sleep" and "ok" or "timeout", batch.now
+    save(batch, step)
+  end
+end
+
+---A step as the engine gets it.
+---@param batch evhost.scheduler.Batch
+---@param step evhost.storage.Step
+---@return evhost.jobs.SavedStep
+function steps.for_engine(batch, step)
+  local left = step.status == "waiting" and step.ready and step.ready - batch.now or nil
+  -- stylua: ignore
+  return {
+    kind = step.kind, status = step.status, position = step.position, attempt = step.attempt,
+    value = step.value, error = step.error, left = left,
+  }
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param message evhost.scheduler.Message
+function steps.save_result(batch, run, message)
+  local step = new_step(batch, run, message.name, "step")
+  step.status, step.position = message.error and "failed" or "ok", message.position
+  step.value, step.error = message.value, message.error
+  step.started, step.finished = batch.now - message.took, batch.now
+  batch:write(queries.save_step, step)
+end
+
+---@param step evhost.storage.Step
+---@param record? evhost.storage.Record the callee's last
+---@param now integer
+local function take_outcome(step, record, now)
+  step.status, step.finished = record and record.status == "ok" and "ok" or "failed", now
+  step.value = record and record.result
+  step.error = step.status == "failed" and (record and record.error or "its run is gone") or nil
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param step evhost.storage.Step
+---@param call evhost.scheduler.Call
+---@return string? problem
+local function make_call(batch, run, step, call)
+  local job = loading.job_named(batch, call.job)
+  if not job then
+    return ("no job named '%s'"):format(call.job)
+  end
+  local id, is_new = enqueue.add(batch, job, call.payload, call.options)
+  local callee = loading.run(batch, job, id)
+  if id == run.id and call.waits then
+    return "it would wait for the caller itself, which has that key"
+  elseif is_new and run.pinned and job.mode == "manual" then
+    -- `evhost run` has no service to rely on.
+    runs.pin(batch, job, assert(callee))
+  end
+  step.callee = id
+  if not call.waits then
+    step.status, step.value, step.finished = "ok", tostring(id), batch.now
+  elseif callee then
+    callee.has_callers = 1
+    batch:save_run(callee)
+  else
+    take_outcome(step, batch:one(queries.last_record, { id = id }), batch.now)
+  end
+  return nil
+end
+
+---Begins a sleep, a wait for a value or a call, or says how one that was begun stands.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param message evhost.scheduler.Message
+---@return evhost.jobs.SavedStep?
+---@return string? problem
+function steps.await(batch, run, message)
+  local name = message.names[1]
+  local step = loading.step(batch, run.id, name)
+  if not step or step.kind ~= message.step_kind and not step.position then
+    step = new_step(batch, run, name, message.step_kind)
+    step.ready = message.delay and batch.now + message.delay or nil
+    local problem = message.call and make_call(batch, run, step, message.call)
+    if problem then
+      return nil, problem
+    end
+  end
+  if not step.position then
+    step.position = message.position
+    save(batch, step)
+  end
+  steps.expire(batch, step)
+  return steps.for_engine(batch, step)
+end
+
+---Lets a run know that a step which it waits for has been resolved.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param step evhost.storage.Step
+local function wake(batch, run, step)
+  if run.status == "suspended" then
+    runs.make_ready(batch, run, batch.now)
+  elseif run.status == "running" and run.host == batch.host then
+    batch:emit("step", run.id, step.name, steps.for_engine(batch, step))
+  elseif run.status == "running" then
+    batch:notify(run.host, run.job, run.id, step.name)
+  end
+end
+
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param name string
+---@param value string
+---@return boolean is_taken
+function steps.send(batch, run, name, value)
+  local step = loading.step(batch, run.id, name)
+  local is_open = not step or step.kind == "receive" and step.status == "waiting"
+  if not is_open or run.mark == "cancelled" or step and step.ready and step.ready <= batch.now then
+    return false
+  end
+  local is_awaited = step ~= nil
+  step = step or new_step(batch, run, name, "receive")
+  step.status, step.value, step.finished = "ok", value, batch.now
+  save(batch, step)
+  if is_awaited then
+    wake(batch, run, step)
+  end
+  return true
+end
+
+---Sets a running attempt aside until one of the steps that it waits for is resolved.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param names string[] none if it is to go on as soon as it can
+function steps.suspend(batch, run, names)
+  local is_ready, deadline = not names[1], nil
+  for _, name in ipairs(names) do
+    local step = loading.step(batch, run.id, name)
+    if not step or step.status ~= "waiting" then
+      is_ready = true
+    elseif step.ready then
+      deadline = math.min(deadline or math.maxinteger, step.ready)
+    end
+  end
+  attempts.let_go(batch, run)
+  if is_ready then
+    return runs.make_ready(batch, run, batch.now)
+  end
+  runs.set_status(batch, run, "suspended", deadline)
+end
+
+---@param batch evhost.scheduler.Batch
+---@param callers evhost.storage.Run[]
+local function cancel_callees(batch, callers)
+  local waited_for = {}
+  for _, step in ipairs(batch:fetch(queries.steps, callers)) do
+    waited_for[#waited_for + 1] = step.status == "waiting" and step.callee and { id = step.callee }
+      or nil
+  end
+  for _, found in ipairs(batch:fetch(queries.run, waited_for)) do
+    local job = loading.job(batch, found.job)
+    local callee = job and loading.run(batch, job, found.id)
+    if job and callee then
+      attempts.cancel(batch, job, callee)
+    end
+  end
+end
+
+---@param batch evhost.scheduler.Batch
+---@param ended evhost.storage.Record[]
+local function answer_callers(batch, ended)
+  local record_of, callers = {}, {}
+  for _, record in ipairs(ended) do
+    record_of[record.run] = record
+  end
+  local calls = batch:fetch(queries.calls_of, ended)
+  for _, step in ipairs(calls) do
+    callers[#callers + 1] = loading.job(batch, step.job) and { id = step.run } or nil
+  end
+  loading.runs(batch, queries.run, callers)
+  for _, step in ipairs(calls) do
+    local job = batch.locked[step.job]
+    if job and step.status == "waiting" then
+      take_outcome(step, record_of[step.callee], batch.now)
+      save(batch, step)
+      local caller = loading.run(batch, job, step.run)
+      if caller then
+        wake(batch, caller, step)
+      end
+    end
+  end
+end
+
+---Passes cancellations down to callees, and outcomes up to callers.
+---@param batch evhost.scheduler.Batch
+function steps.follow_calls(batch)
+  while batch.cancelled_callers[1] do
+    local callers = batch.cancelled_callers
+    batch.cancelled_callers = {}
+    cancel_callees(batch, callers)
+  end
+  local ended = batch.ended_callees
+  if ended[1] then
+    batch.ended_callees = {}
+    answer_callers(batch, ended)
+  end
+end
+
+return steps

@@ -1,0 +1,295 @@
+-- Which state each script on this machine uses. A host notes that here, so that a command finds the
+-- same state, and so that a script which is reached by a second path is not run twice.
+local hash = require "evhost.storage.hash"
+local locations = require "evhost.storage.location"
+local statefile = require "evhost.statefile"
+local thread = require "evhost.thread"
+
+local registry = {}
+
+local FORMAT = "<s2s2s2i8BBB"
+local LARGEST_ENTRY = 16384
+local WRITABLE_BY_OTHERS = tonumber("022", 8)
+local FIRST_LOGIN_UID = 1000
+
+-- A cleaner of /var/tmp removes what has not been touched for weeks.
+local REFRESH = 86400
+
+---@class evhost.storage.Entry
+---@field script string
+---@field state string
+---@field namespace string
+---@field time integer
+---@field is_given boolean whether the state came from outside the script
+---@field is_named boolean
+---@field is_default boolean whether the state is the one that the namespace leads to
+---@field is_live? boolean
+---@field is_trusted? boolean
+---@field path? string
+
+---@return string
+local function base()
+  local chosen = os.getenv "EVHOST_REGISTRY"
+  return chosen ~= "" and chosen or "/var/tmp"
+end
+
+---Anybody can make a folder of that name, so it counts only if the user has.
+---@param user integer
+---@return string? folder
+local function folder_of(user)
+  local folder = ("%s/evhost-%d"):format(base(), user)
+  local facts = statefile.status(folder, true)
+  return facts
+      and facts.kind == "folder"
+      and facts.owner == user
+      and facts.mode & WRITABLE_BY_OTHERS == 0
+      and folder
+    or nil
+end
+
+---@return string? folder nil if it cannot be made
+local function own_folder()
+  statefile.create(("%s/evhost-%d/lock"):format(base(), statefile.user()))
+  return folder_of(statefile.user())
+end
+
+---@param path string
+---@return evhost.storage.Entry?
+local function read_entry(path)
+  local facts = statefile.status(path, true)
+  local handle <close> = facts and facts.kind == "file" and statefile.open(path) or nil
+  local file <close> = handle and io.open(path, "rb")
+  local is_whole, script, state, namespace, time, given, named, default =
+    pcall(string.unpack, FORMAT, file and file:read(LARGEST_ENTRY))
+  -- stylua: ignore
+  return is_whole and {
+    script = script, state = state, namespace = namespace, time = time, is_given = given == 1,
+    is_named = named == 1, is_default = default == 1, is_live = assert(handle):held(0), path = path,
+  } or nil
+end
+
+---@param real string
+---@return string
+local function prefix_of(real)
+  return ("%016x-"):format(hash(real:match "[^/]*$"))
+end
+
+---One user's entries for a script, by whatever path, newest first.
+---@param user integer
+---@param script string absolute
+---@param entries evhost.storage.Entry[] gets them
+local function add_entries(user, script, entries)
+  local folder, real = folder_of(user), statefile.real_path(script) or script
+  local prefix, owner = prefix_of(real), (statefile.status(script) or {}).owner
+  for _, name in ipairs(folder and statefile.list(folder) or {}) do
+    local entry = name:sub(1, #prefix) == prefix and read_entry(folder .. "/" .. name)
+    local other = entry and statefile.real_path(entry.script)
+    if entry and (entry.script == script or other == real) then
+      -- Root must not be led to a state that just anybody has chosen.
+      entry.is_trusted = user == statefile.user() or user < FIRST_LOGIN_UID or user == owner
+      table.insert(entries, entry)
+    elseif entry and not (other or entry.is_live) and user == statefile.user() then
+      os.remove(entry.path)
+    end
+  end
+  table.sort(entries, function(a, b)
+    return a.time > b.time
+  end)
+end
+
+---@param entry evhost.storage.Entry
+---@return evhost.FileHandle? handle which shows that the host is alive
+local function write_entry(entry)
+  local real = statefile.real_path(entry.script) or entry.script
+  local name = prefix_of(real)
+    .. ("%016x"):format(hash(entry.script .. "\0" .. entry.state .. "\0" .. entry.namespace))
+  local folder = own_folder()
+  local path = folder and folder .. "/" .. name
+  local file <close> = path and statefile.create(path) and io.open(path, "r+b") or nil
+  if not (path and file) then
+    return nil
+  end
+  local function flag(value)
+    return value and 1 or 0
+  end
+  -- stylua: ignore
+  file:write(FORMAT:pack(entry.script, entry.state, entry.namespace, (thread.clock()),
+    flag(entry.is_given), flag(entry.is_named), flag(entry.is_default)))
+  return (statefile.open(path))
+end
+
+---@param choice evhost.storage.Choice
+---@param location evhost.storage.Location
+---@return evhost.storage.Entry
+local function entry_for(choice, location)
+  local configured, is_given = choice.configured or {}, locations.given_state(choice) ~= nil
+  -- stylua: ignore
+  return {
+    script = locations.absolute(choice.script), namespace = location.namespace, time = 0,
+    state = location.kind == "memory" and "memory" or locations.split_password(location.target),
+    is_given = is_given, is_named = (choice.name or configured.name) ~= nil,
+    is_default = not (is_given or configured.state),
+  }
+end
+
+---The namespace that this script has had under another path, if it is to go on with that.
+---@param ours evhost.storage.Entry
+---@return string?
+local function shared_namespace(ours)
+  local entries, own, latest = {}, nil, nil
+  add_entries(statefile.user(), ours.script, entries)
+  for _, entry in ipairs(not ours.is_named and entries or {}) do
+    if
+      not entry.is_named and (entry.state == ours.state or entry.is_default and ours.is_default)
+    then
+      if entry.is_live then
+        return entry.namespace
+      end
+      own, latest = own or entry.script == ours.script and entry or nil, latest or entry
+    end
+  end
+  local is_new = ours.is_default and not statefile.status(ours.state)
+  return own and own.namespace or is_new and latest and latest.namespace or nil
+end
+
+---@param entry evhost.storage.Entry
+local function register(entry)
+  local handle = write_entry(entry)
+  if handle then
+    handle:share(0)
+    registry.held = handle
+  end
+end
+
+---Finds a host's state, and notes it. Where nothing can be noted, commands need the host's options.
+---@param choice evhost.storage.Choice
+---@return evhost.storage.Location? location
+---@return string? message
+function registry.for_host(choice)
+  local location, problem = locations.find(choice)
+  if not (location and choice.script and statefile.real_path(choice.script)) then
+    return location, problem
+  end
+  local folder = own_folder()
+  local lock <close> = folder and statefile.open(folder .. "/lock", true) or nil
+  if lock then
+    lock:lock(0) -- or two hosts that start together would each miss the other
+    choice.namespace = shared_namespace(entry_for(choice, location))
+    location = assert(locations.find(choice))
+    local entry = entry_for(choice, location)
+    register(entry)
+    if location.kind ~= "memory" then
+      require("evhost.service.background")(require("evhost").every, REFRESH, register, entry)
+    end
+  end
+  return location
+end
+
+---The entries that agree with what the command was given.
+---@param choice evhost.storage.Choice
+---@return evhost.storage.Entry[]
+local function candidates(choice)
+  local entries, script, user = {}, locations.absolute(choice.script), statefile.user()
+  add_entries(user, script, entries)
+  for _, name in ipairs(user == 0 and statefile.list(base()) or {}) do
+    local other = math.tointeger(name:match "^evhost%-(%d+)$")
+    if other and other ~= 0 then
+      add_entries(other, script, entries)
+    end
+  end
+  local state, agreeing = locations.given_state(choice), {}
+  state = state
+    and (
+      state:find "://" and locations.split_password(state)
+      or state == "memory" and state
+      or locations.absolute(state)
+    )
+  for _, entry in ipairs(entries) do
+    local agrees = (state or entry.state) == entry.state
+      and (choice.name or entry.namespace) == entry.namespace
+    agreeing[#agreeing + 1] = agrees and (entry.is_live or entry.state ~= "memory") and entry or nil
+  end
+  return agreeing
+end
+
+---@param entries evhost.storage.Entry[]
+---@param reason string
+---@return nil
+---@return string message
+local function refuse(entries, reason)
+  local lines = { reason .. "; say which one is meant:" }
+  for _, entry in ipairs(entries) do
+    lines[#lines + 1] = ("  --state '%s' --name '%s'"):format(entry.state, entry.namespace)
+  end
+  return nil, table.concat(lines, "\n")
+end
+
+---The entry of the host that runs the script, or else of the one that last did.
+---@param choice evhost.storage.Choice
+---@return evhost.storage.Entry? entry
+---@return string? message
+local function find_host(choice)
+  local trusted, others, live, is_listed = {}, {}, {}, {}
+  for _, entry in ipairs(candidates(choice)) do
+    local name = entry.state .. "\0" .. entry.namespace
+    table.insert(entry.is_trusted and trusted or others, entry)
+    if entry.is_trusted and entry.is_live and not is_listed[name] then
+      live[#live + 1], is_listed[name] = entry, true
+    end
+  end
+  if live[2] then
+    return refuse(live, "several hosts run this script, with different states")
+  elseif not live[1] and others[1] and (others[1].is_live or not trusted[1]) then
+    return refuse(others, "another user runs this script")
+  end
+  return live[1] or trusted[1]
+end
+
+---Finds the state for a command: what it was not given, it takes from the script's host.
+---@param choice evhost.storage.Choice
+---@return evhost.storage.Location? location
+---@return string? message
+function registry.for_command(choice)
+  local is_complete = locations.given_state(choice) and choice.name
+  if is_complete or not choice.script then
+    return locations.find(choice)
+  end
+  local entry, problem = find_host(choice)
+  if problem then
+    return nil, problem
+  end
+  -- The script may have been edited since its host ended, and then knows better.
+  local configured = choice.configured or {}
+  if entry and (entry.is_live or entry.is_given or not (configured.state or configured.name)) then
+    local is_configured = configured.state
+      and locations.split_password(configured.state) == entry.state
+    local state = locations.given_state(choice) or is_configured and configured.state or entry.state
+    choice = { script = choice.script, state = state, configured = configured }
+    choice[entry.is_named and "name" or "namespace"] = entry.namespace
+  end
+  return locations.find(choice)
+end
+
+---The same for `evhost run`, which also notes a state that only the script knows of.
+---@param choice evhost.storage.Choice
+---@return evhost.storage.Location? location
+---@return string? message
+function registry.for_run(choice)
+  local location, problem = registry.for_command(choice)
+  local configured = choice.configured or {}
+  local is_news = location and choice.script and (configured.state or configured.name)
+  if is_news and not (locations.given_state(choice) or choice.name) then
+    local own = locations.find(choice)
+    if
+      own
+      and location
+      and own.target == location.target
+      and own.namespace == location.namespace
+    then
+      local _ <close> = write_entry(entry_for(choice, location))
+    end
+  end
+  return location, problem
+end
+
+return registry

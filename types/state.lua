@@ -1,0 +1,132 @@
+---@meta
+
+-- The rows of the state, as the scheduler holds them. Times and durations are microseconds, and a
+-- flag is true, 1 or nil. Internal.
+
+---@alias evhost.storage.Flag boolean|1|nil
+
+---@class evhost.storage.JobRow
+---@field id integer
+---@field name string
+---@field version integer counts changes to the job and its runs
+---@field schedule? string see evhost.scheduler.timetable
+---@field zone? string
+---@field jitter integer how long after its occurrences it starts
+---@field host? integer whose declaration is in force; 0 once it is cancelled
+---@field cursor? integer every occurrence up to here is accounted for; it never goes back
+---@field running integer
+---@field unfinished integer
+---@field ready integer runs that wait only for room
+---@field overlapping integer runs that `overlap` applies to
+---@field next_ready? integer no other run becomes ready before this
+---@field wake? integer when some host may next have something to start
+---@field records integer the number of its newest record
+---@field kept_ok integer
+---@field kept_failed integer
+---@field kept_skipped integer
+---@field kept_retryable integer
+---@field last_attempt? integer the number of its newest record of an attempt
+---@field previous? evhost.JobStatus how the last run ended
+---@field recent string a letter for each of the latest records
+---@field trouble? "missed"|"stuck"
+---@field paused? integer since when
+---@field paused_until? integer
+---@field pause_reason? string
+---@field done? integer when a one-shot job ended
+---@field unreported evhost.storage.Flag whether hooks are owed
+---@field rate_used? integer
+---@field limited? integer 0 while it holds named limits, or since when it has waited for them
+---@field has_state evhost.storage.Flag
+---@field has_gaps evhost.storage.Flag
+---@field has_details evhost.storage.Flag whether any record has had output or steps
+---@field open? evhost.storage.Run[] not stored: the overlapping runs, oldest first
+---@field is_new? boolean not stored
+---@field epoch? integer not stored: the database's, when this was known to be current
+
+---@alias evhost.storage.RunStatus
+---| "ready" waits only for room
+---| "delayed" until `ready`
+---| "retrying" at `ready`
+---| "suspended" until a step is resolved, or `ready`
+---| "queued" behind another run, for `overlap`
+---| "blocked" by its lock, or by the run that it is to succeed
+---| "running"
+---| "ended" not stored
+
+---@class evhost.storage.Run
+---@field id integer
+---@field job integer
+---@field status evhost.storage.RunStatus
+---@field source "schedule"|"manual"|"enqueued"
+---@field due integer
+---@field ready? integer
+---@field since integer when it got its status
+---@field priority integer
+---@field attempt integer the one under way, or else the last
+---@field host integer who runs it, or who alone may; else 0
+---@field pinned evhost.storage.Flag whether it stays with its host between attempts
+---@field in_overlap evhost.storage.Flag
+---@field started? integer when the attempt under way began
+---@field used? integer how much of its timeout that has spent in earlier passes
+---@field mark? "late"|"replaced"|"cancelled"
+---@field retries? integer used so far
+---@field rescues? integer
+---@field records? integer of its earlier attempts
+---@field output_size? integer
+---@field has_steps evhost.storage.Flag
+---@field has_callers evhost.storage.Flag
+---@field awaited? integer by which host; -1 by several
+---@field key? string
+---@field unique_for? integer
+---@field successor? integer
+---@field lock? string
+---@field turn? 0|1 whether it has its lock, or waits for it
+---@field payload? string
+---@field row? evhost.storage.JobRow not stored: the row that it was read under
+---@field is_new? boolean not stored
+
+---What decides when a record is pruned. An "open" one is of a run that has not ended, a "held" one
+---is awaited on another host, and an "unreported" one is owed its hooks.
+---@alias evhost.storage.RecordKind "ok"|"failed"|"skipped"|"retryable"|"open"|"held"|"unreported"
+
+---@class evhost.storage.Record
+---@field run integer
+---@field number integer counts the job's records
+---@field job integer
+---@field kind evhost.storage.RecordKind
+---@field status evhost.JobStatus
+---@field source "schedule"|"manual"|"enqueued"
+---@field due integer
+---@field last_due? integer
+---@field count? integer if it stands for several occurrences
+---@field attempt integer
+---@field started? integer
+---@field finished? integer
+---@field host_name? string
+---@field held_until? integer
+---@field output_size? integer as it was written
+---@field output_kept? integer of a long output, until that is cut
+---@field has_steps evhost.storage.Flag
+---@field priority? integer
+---@field key? string
+---@field unique_for? integer
+---@field lock? string
+---@field error? string
+---@field payload? string
+---@field result? string
+---@field output? string not stored here
+
+---@class evhost.storage.Step
+---@field run integer
+---@field name string
+---@field job integer
+---@field kind "step"|"sleep"|"receive"|"call"
+---@field status "waiting"|"ok"|"failed"|"timeout"
+---@field position? integer nil for a value that was sent before it was asked for
+---@field attempt? integer
+---@field started? integer
+---@field finished? integer
+---@field ready? integer the deadline
+---@field callee? integer
+---@field error? string
+---@field value? string
