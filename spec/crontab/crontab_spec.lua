@@ -88,7 +88,8 @@ describe("--crontab", function()
   end)
 
   it("as system runs each command as its user, in cron's environment, or refuses", function()
-    local text = "A=b\n# name: it\n@daily %s (id -un; env | grep -v PWD | sort) >/dev/stdout\n"
+    local text =
+      "A=b\n# name: it\n@daily %s (id -un; env | grep -v -e PWD -e ^EVHOST_ | sort) >/dev/stdout\n"
     local project = project_of(text:format(account.uid() == 0 and "nobody" or "root"), "system")
     project.env.SECRET = "x"
     if account.uid() == 0 then

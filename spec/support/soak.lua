@@ -16,6 +16,15 @@ end
 
 local workers = {}
 
+-- The file itself grows in jumps, when the log is merged into it.
+local function stored_kb()
+  local db = assert(require("evhost.sqlite").open(state))
+  local size =
+    db:run "SELECT page_count * page_size AS bytes FROM pragma_page_count, pragma_page_size"
+  db:close(true)
+  return size[1].bytes / 1024
+end
+
 local function keep_doing(what, work)
   workers[what] = ev.spawn(function()
     while true do
@@ -99,7 +108,7 @@ for _ = 1, SAMPLES do
     heap_kb = collectgarbage("count"),
     resident_kb = tonumber(status:match("RssAnon:%s*(%d+)")),
     fds = select(2, ev.exec({ "ls", "/proc/" .. ev.pid() .. "/fd" }).stdout:gsub("\n", "")),
-    state_kb = size_of(state) / 1024,
+    state_kb = stored_kb(),
     journal_kb = size_of(state .. "-wal") / 1024,
     done = done,
   })

@@ -118,7 +118,8 @@ end
 ---@return any result
 function Steps:perform(name, position, fn, ...)
   local run, saved = self.run, self.saved[name]
-  local runner, runs = run._runner --[[@as evhost.jobs.Runner]], require "evhost.jobs.run"
+  local runs = require "evhost.jobs.run"
+  local runner = run._runner --[[@as evhost.jobs.Runner]]
   if saved and saved.position and (saved.status == "ok" or saved.attempt == run.attempt) then
     return outcome_of(saved)
   elseif runner:is_leaving() and internal.can_suspend() then

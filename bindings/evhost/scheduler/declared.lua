@@ -69,6 +69,7 @@ function Declared:job(name)
   local job = self.jobs[name]
   if not job then
     -- stylua: ignore
+    ---@diagnostic disable-next-line: missing-fields
     job = {
       name = name, id = false, schedule = false, policy = policies.UNKNOWN,
       mode = "other", edition = 0, wake = false, inbox = false, held = 0,
