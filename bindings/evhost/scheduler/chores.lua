@@ -33,6 +33,11 @@ local DONE_JOBS_KEPT_FOR, DONE_JOBS_KEPT = 30 * DAY, 10000
 
 local INBOX, ABANDON, PURGE = { kind = "inbox" }, { kind = "abandon" }, { kind = "purge" }
 
+local SAVE_REPORT = [[INSERT INTO evhost_reports (host, namespace, time, report)
+  VALUES (:host, $namespace, :time, :report)
+  ON CONFLICT (host) DO UPDATE SET time = excluded.time, report = excluded.report]]
+local DELETE_REPORT = "DELETE FROM evhost_reports WHERE host = :id"
+
 ---@param steady integer
 ---@return evhost.scheduler.Chores
 function Chores.new(steady)
@@ -70,7 +75,9 @@ function Chores:take_notice(scheduler, notice)
   self.notices[notice.id] = true
   table.insert(self.writes, { query = queries.delete_notice, row = notice, notice = notice.id })
   self.is_urgent = self.is_urgent or #self.writes >= STEP
-  if not notice.name then
+  if not notice.name and notice.step then
+    scheduler:emit "report"
+  elseif not notice.name then
     scheduler.needs_sweep = true
   elseif notice.run then
     declared:post(
@@ -117,6 +124,14 @@ function Chores:write_soon(query, rows)
     table.insert(self.writes, { query = query, row = row })
     self.is_urgent = true
   end
+end
+
+---Stores what this host was asked to say of itself.
+---@param scheduler evhost.scheduler.Scheduler
+---@param report string JSON
+function Chores:save_report(scheduler, report)
+  local row = { host = scheduler.hosts.me.id, time = scheduler.declared.arrival, report = report }
+  self:write_soon(SAVE_REPORT, { row })
 end
 
 ---@param declared evhost.scheduler.Declared
@@ -172,7 +187,9 @@ function Chores:expire(scheduler, steady)
   if post_to_others(declared, jobs, PURGE) == STEP or #keys == STEP or #records == STEP then
     return true
   end
-  self:write_soon(queries.delete_host, needless_hosts(db, now))
+  local hosts = needless_hosts(db, now)
+  self:write_soon(queries.delete_host, hosts)
+  self:write_soon(DELETE_REPORT, hosts)
   if steady - self.born >= DECLARED_WITHIN then
     local view, gone = presence.read(db, now), {}
     for _, row in ipairs(db:fetch(queries.undeclared_jobs)) do

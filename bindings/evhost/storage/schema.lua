@@ -8,6 +8,7 @@ schema.FORMAT = 2
 -- other runs. A query repeats the index's condition word for word, or SQLite would not use it.
 schema.READY = "status = 'ready' AND in_overlap IS NULL"
 schema.NOT_READY = "status <> 'ready' AND status <> 'running' AND in_overlap IS NULL"
+schema.NOT_OK = "status <> 'ok'"
 
 ---Outputs above this size count towards a job's budget, and are cut to it when that is spent.
 schema.SHORT_OUTPUT = 16384
@@ -34,7 +35,8 @@ local TABLES = [[
     name {name} NOT NULL, schedule text, zone text, jitter bigint NOT NULL, host bigint,
     trouble text, paused bigint, paused_until bigint, pause_reason {name}, done bigint,
     unreported bigint, rate_used bigint, limited bigint, has_state bigint, has_gaps bigint,
-    has_details bigint, UNIQUE (namespace, name)) {busy};
+    has_details bigint, attempts bigint, failures bigint, time_spent bigint,
+    UNIQUE (namespace, name)) {busy};
   CREATE INDEX evhost_jobs_by_wake ON evhost_jobs (namespace, wake) WHERE wake IS NOT NULL;
   CREATE INDEX evhost_jobs_done ON evhost_jobs (namespace, done) WHERE done IS NOT NULL;
 
@@ -70,6 +72,8 @@ local TABLES = [[
     payload {name}, result {name}, PRIMARY KEY (run, number));
   CREATE INDEX evhost_history_by_job ON evhost_history (job, kind, number);
   CREATE INDEX evhost_history_by_time ON evhost_history (namespace, finished, number, run);
+  CREATE INDEX evhost_history_not_ok ON evhost_history (namespace, finished, number, run)
+    WHERE {NOT_OK};
   CREATE INDEX evhost_history_by_key ON evhost_history (job, key, number) WHERE key IS NOT NULL;
   CREATE INDEX evhost_history_held ON evhost_history (namespace, held_until)
     WHERE held_until IS NOT NULL;
@@ -108,6 +112,15 @@ local TABLES = [[
     id {serial}, namespace text NOT NULL, job text NOT NULL, payload text,
     run_at double precision, key text) {busy};
   CREATE INDEX evhost_inbox_by_job ON evhost_inbox (namespace, job, id);
+
+  CREATE TABLE evhost_reports (
+    host {id} PRIMARY KEY, namespace bigint NOT NULL, time bigint NOT NULL,
+    report {bytes} NOT NULL);
+
+  CREATE TABLE evhost_actions (
+    id {serial}, namespace bigint NOT NULL, time bigint NOT NULL, who {name} NOT NULL,
+    action text NOT NULL, job_name {name}, run bigint, detail {name});
+  CREATE INDEX evhost_actions_by_id ON evhost_actions (namespace, id);
 
   CREATE TABLE evhost_values (
     namespace bigint, store {bytes}, key {bytes}, value {bytes} NOT NULL,

@@ -1,0 +1,2 @@
+MODULES += duration
+duration_CORE = bindings/core/loop/duration.c
