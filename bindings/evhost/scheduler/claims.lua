@@ -121,33 +121,51 @@ local function share(batch, job)
   return max(ours, 0)
 end
 
+---Starts the runs that have been found.
 ---@param batch evhost.scheduler.Batch
----@param jobs evhost.scheduler.Job[]
----@param host integer whose pinned runs to take, or 0
-local function claim_from(batch, jobs, host)
-  local wanted, most = {}, max(MOST_CLAIMS // max(#jobs, 1), 1)
-  for _, job in ipairs(jobs) do
-    local count = host == 0 and batch.turns > 1 and share(batch, job) or job.row.ready
-    count = job.policy.is_exclusive and min(count, 1) or count
-    local room = claims.room(batch, job, min(count, most))
-    if room > 0 then
-      wanted[#wanted + 1] = { job = job.id, host = host, count = room }
-    end
-  end
+---@param found evhost.storage.Run[]
+---@param most integer a job that has started so many may have more
+---@param has_room? boolean whether that has been seen to
+local function start_found(batch, found, most, has_room)
   local counts = {}
-  for _, run in ipairs(loading.runs(batch, queries.ready_runs, wanted)) do
+  for _, run in ipairs(found) do
     local job = batch.locked[run.job]
-    counts[job] = (counts[job] or 0) + 1
     if claims.has_expired(batch, job, run) then
       attempts.give_up(batch, job, run, "missed", attempts.TOO_LATE)
       batch:wake(job, batch.now)
-    else
+    elseif has_room or claims.room(batch, job, 1) > 0 then
+      counts[job] = (counts[job] or 0) + 1
       claims.start(batch, job, run)
     end
   end
   for job, count in pairs(counts) do
     batch:wake(job, count == most and job.row.ready > 0 and batch.now or nil)
   end
+end
+
+---Nothing counts the pinned ones among a job's ready runs, so they are found before room is taken.
+---@param batch evhost.scheduler.Batch
+---@param jobs evhost.scheduler.Job[]
+local function claim_pinned(batch, jobs)
+  local wanted, most = {}, max(MOST_CLAIMS // #jobs, 1)
+  for _, job in ipairs(jobs) do
+    local count = min(most, job.policy.concurrency - job.row.running)
+    wanted[#wanted + 1] = count > 0 and { job = job.id, host = batch.host, count = count } or nil
+  end
+  start_found(batch, loading.runs(batch, queries.ready_runs, wanted), most)
+end
+
+---@param batch evhost.scheduler.Batch
+---@param jobs evhost.scheduler.Job[]
+local function claim_shared(batch, jobs)
+  local wanted, most = {}, max(MOST_CLAIMS // #jobs, 1)
+  for _, job in ipairs(jobs) do
+    local count = batch.turns > 1 and share(batch, job) or job.row.ready
+    count = job.policy.is_exclusive and min(count, 1 - job.row.overlapping) or count
+    local room = claims.room(batch, job, min(count, most))
+    wanted[#wanted + 1] = room > 0 and { job = job.id, host = 0, count = room } or nil
+  end
+  start_found(batch, loading.runs(batch, queries.ready_runs, wanted), most, true)
 end
 
 ---Claims the ready runs that `overlap` does not apply to: by priority, then time, then id.
@@ -158,12 +176,15 @@ function claims.claim(batch, held_back)
   for _, job in ipairs(batch.jobs) do
     if job.row.ready > 0 and not held_back[job] and not batch.draining then
       pinning[#pinning + 1] = batch.declared.pinning[job] and job
-      local is_busy = job.policy.is_exclusive and job.row.overlapping > 0
-      taking[#taking + 1] = claims.takes_work(batch, job) and not is_busy and job or nil
+      taking[#taking + 1] = claims.takes_work(batch, job) and job or nil
     end
   end
-  claim_from(batch, pinning, batch.host)
-  claim_from(batch, taking, 0)
+  if pinning[1] then
+    claim_pinned(batch, pinning)
+  end
+  if taking[1] then
+    claim_shared(batch, taking)
+  end
 end
 
 return claims

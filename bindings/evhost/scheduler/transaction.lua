@@ -97,6 +97,8 @@ function transaction.resolve(self)
   self.batch = nil
   if renews then
     note_renewal(self, began)
+  elseif is_lost then
+    self:emit("lease", began) -- so that the batch's claims, which others have rescued, don't start
   end
   if own and own.commits == batch.number then
     settle(self, batch)
