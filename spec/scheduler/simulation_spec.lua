@@ -58,7 +58,8 @@ describe("the simulation #slow", function()
   it("finds a commit in doubt that is repeated by a host that was taken for dead", function()
     local problem = finding("evhost.scheduler.transaction", "resolve", function(resolve)
       return function(scheduler)
-        local own = scheduler.db:one(require("evhost.storage.queries").lock_host, scheduler.hosts.me)
+        local own =
+          scheduler.db:one(require("evhost.storage.queries").lock_host, scheduler.hosts.me)
         scheduler.batch.number = own and not own.ended and scheduler.batch.number or -1
         return resolve(scheduler)
       end

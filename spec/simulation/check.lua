@@ -35,7 +35,10 @@ local function check_occurrences(world, records, row)
       end
     end
   end
-  assert(row.cursor > world.declared + 5 * 3600e6 - 2 * period or row.name == "bill", "it has stopped")
+  assert(
+    row.cursor > world.declared + 5 * 3600e6 - 2 * period or row.name == "bill",
+    "it has stopped"
+  )
   for due = world.declared + period, row.cursor, period do
     assert(covered[due], ("lost: %s %d"):format(row.name, due))
   end
@@ -58,7 +61,10 @@ local function check_calls(world, records)
   local run_of = {}
   for _, record in ipairs(records) do
     if record.payload then
-      assert((run_of[record.payload] or record.run) == record.run, "applied twice: " .. record.payload)
+      assert(
+        (run_of[record.payload] or record.run) == record.run,
+        "applied twice: " .. record.payload
+      )
       run_of[record.payload] = record.run
     end
     local sent = record.status == "ok" and world.sent[record.run]
@@ -89,7 +95,10 @@ local function check_counts(world, row)
     kept_skipped = count("history", "kind = 'skipped'"),
     kept_retryable = count("history", "kind = 'retryable'"),
   } do
-    assert(row[column] == expected, ("%s of %s is %d, not %d"):format(column, row.name, row[column], expected))
+    assert(
+      row[column] == expected,
+      ("%s of %s is %d, not %d"):format(column, row.name, row[column], expected)
+    )
   end
 end
 

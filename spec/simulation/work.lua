@@ -147,10 +147,14 @@ local function make_call(world, host)
     add_one(world, host)
   elseif choice == 5 and flow then
     local value = tostring(math.random(1000000))
-    host:post("flow", { kind = "send", ref = flow, names = { "value" }, value = value }, function(taken)
-      assert(not (taken and world.sent[flow]), "a second value was taken")
-      world.sent[flow] = taken and value or world.sent[flow]
-    end)
+    host:post(
+      "flow",
+      { kind = "send", ref = flow, names = { "value" }, value = value },
+      function(taken)
+        assert(not (taken and world.sent[flow]), "a second value was taken")
+        world.sent[flow] = taken and value or world.sent[flow]
+      end
+    )
   elseif choice == 6 and flow and math.random(4) == 1 then
     host:post("flow", { kind = "cancel_run", ref = flow })
   end

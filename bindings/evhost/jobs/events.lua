@@ -121,10 +121,10 @@ local function run_for_hook(job, record, previous, state)
 end
 
 ---@param self evhost.jobs.Engine
-function events.ended(self, key, hooks, retry_in, previous, state, id, status, ...)
+function events.ended(self, key, hooks, is_awaited, retry_in, previous, state, id, status, ...)
   local name = self.names[key] or key
   local job, record = self.jobs[name], nil
-  local waiters = not retry_in and self.requests:take(id) or nil
+  local waiters = is_awaited and self.requests:take(id) or nil
   local is_routine = not FAILED[status]
   local is_quiet = self.virtual and status ~= "missed"
   if

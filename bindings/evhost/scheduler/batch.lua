@@ -41,6 +41,7 @@ local pack = require("evhost.thread").pack
 ---@field forgotten_until? integer the latest time of a one-shot job that has left the state
 ---@field has_more_inbox? boolean
 ---@field on_progress? function
+---@field noted_starts table<evhost.storage.Run, true>
 ---@field refused evhost.scheduler.Job[] that nobody has declared
 ---@field has_departure? boolean whether it has struck a host off
 ---@field has_swept? boolean
@@ -75,7 +76,7 @@ function Batch.new(db, declared)
     jobs = {}, messages = {}, locked = {}, extra = {}, wakes = {}, done = {}, events = {},
     started = {}, reports = {}, ended_callees = {}, cancelled_callers = {}, lock_names = {},
     keys = {}, steps = {}, seen_runs = {}, grown = {}, long_output = {}, requests = {},
-    forgotten = {}, refused = {},
+    forgotten = {}, refused = {}, noted_starts = {},
     changed = {}, changed_jobs = {}, changed_runs = {}, records = {}, writes = {}, write_of = {},
   }, Batch)
 end

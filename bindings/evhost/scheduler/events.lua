@@ -59,11 +59,11 @@ function events.describe(batch)
   for _, report in ipairs(batch.reports) do
     local job, record, is_wanted = report.job, report.record, report.is_wanted
     -- stylua: ignore
-    list[#list + 1] = pack("ended", job.name, report.hooks, report.retry_in, report.previous,
-      is_wanted and job.policy.has_hooks and states[job.id], record.run, record.status,
-      record.source, record.due, record.attempt, record.started, record.finished, record.host_name,
-      record.error, record.count, record.last_due, record.key, is_wanted and record.payload,
-      is_wanted and record.result, is_wanted and record.output)
+    list[#list + 1] = pack("ended", job.name, report.hooks, report.is_awaited, report.retry_in,
+      report.previous, is_wanted and job.policy.has_hooks and states[job.id], record.run,
+      record.status, record.source, record.due, record.attempt, record.started, record.finished,
+      record.host_name, record.error, record.count, record.last_due, record.key,
+      is_wanted and record.payload, is_wanted and record.result, is_wanted and record.output)
   end
   for _, run in ipairs(batch.started) do
     local row = run.row --[[@as evhost.storage.JobRow]]

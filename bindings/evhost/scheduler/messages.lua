@@ -126,9 +126,6 @@ function read.set_back(batch, job)
   for _, run in ipairs(loading.runs(batch, queries.future_retries, wanted)) do
     runs.set_status(batch, run, "retrying", batch.now + run.ready - run.since)
   end
-  if row.rate_used then
-    rates.follow_clock(batch, job)
-  end
 end
 
 ---The run, if this host still has the attempt that the message is from. One that another host has

@@ -3,9 +3,9 @@ local queries = require "evhost.storage.queries"
 
 local rates = {}
 
--- A run starts a little after its claim. It counts as starting this much later until its host has
--- said when it did, or two periods' starts could come closer together than their claims.
-local PROVISIONAL = 5000000
+-- A run starts some time after its claim. Until its host has said when, or it has ended, it counts
+-- in every period, or two periods' starts could come closer together than their claims.
+local UNKNOWN = 1 << 62
 
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
@@ -19,6 +19,10 @@ function rates.room(batch, job, wanted)
   local period = { { id = job.id, time = batch.now - policy.per } }
   local expired = batch:ask(queries.expire_starts, period)
   local first = batch:fetch(queries.first_start, period)[1]
+  if first and first.time > batch.now and first.time < UNKNOWN then -- the clock was set back
+    batch:write(queries.clamp_starts, { id = job.id, time = batch.now, upto = UNKNOWN })
+    first.time = batch.now
+  end
   if expired[1] then
     row.rate_used = row.rate_used - #expired
     batch:save_job(row)
@@ -34,26 +38,26 @@ end
 ---@param run evhost.storage.Run
 function rates.note_claim(batch, run)
   local row = assert(run.row)
+  if batch.noted_starts[run] then -- its last pass's start must not be taken for this one's
+    batch:flush()
+  end
   row.rate_used = (row.rate_used or 0) + 1
   batch:save_job(row)
-  batch:write(queries.add_start, { job = run.job, run = run.id, time = run.since + PROVISIONAL })
+  batch:write(queries.add_start, { job = run.job, run = run.id, time = UNKNOWN })
 end
 
+---Only the first word of a pass's start counts.
 ---@param batch evhost.scheduler.Batch
 ---@param run evhost.storage.Run
----@param time integer when it really started
+---@param time integer when it really started, or the latest that it can have
 function rates.note_start(batch, run, time)
-  local start = { job = run.job, run = run.id, time = run.since + PROVISIONAL }
-  start.started = math.max(time, run.since)
-  batch:write(queries.correct_start, start)
-  batch:save_progress(assert(run.row)) -- which has the other hosts look again
-end
-
----After the clock was set back, starts would otherwise count for as much longer.
----@param batch evhost.scheduler.Batch
----@param job evhost.scheduler.Job
-function rates.follow_clock(batch, job)
-  batch:write(queries.clamp_starts, { id = job.id, time = batch.now })
+  local start = { job = run.job, run = run.id, time = UNKNOWN }
+  start.started = math.min(math.max(time, run.since), batch.now)
+  if not batch.noted_starts[run] then
+    batch.noted_starts[run] = true
+    batch:write(queries.correct_start, start)
+    batch:save_progress(assert(run.row)) -- which has the other hosts look again
+  end
 end
 
 return rates

@@ -23,6 +23,7 @@ local COUNTS, LETTERS, KINDS = records.COUNTS, statuses.LETTERS, statuses.KINDS
 ---@field previous? evhost.JobStatus
 ---@field retry_in? integer
 ---@field is_wanted? boolean whether anything is going to look at its output
+---@field is_awaited? boolean
 ---@field hooks "now"|"later"|"elsewhere"
 
 ---The kind of a run's last record, once nobody is owed it.
@@ -103,8 +104,12 @@ end
 function records.report(batch, job, record, hooks, is_awaited)
   local row, reports = job.row, batch.reports
   local is_wanted = is_awaited or hooks == "now" and (batch.listening or job.policy.has_hooks)
-  local report = { job = job, record = record, hooks = hooks, previous = row.previous }
-  report.is_wanted, reports[#reports + 1] = is_wanted, report
+  -- stylua: ignore
+  local report = {
+    job = job, record = record, hooks = hooks, previous = row.previous, is_wanted = is_wanted,
+    is_awaited = is_awaited,
+  }
+  reports[#reports + 1] = report
   if hooks == "now" and record.started then
     row.previous = record.status
     batch:save_progress(row)

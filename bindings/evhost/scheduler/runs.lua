@@ -1,4 +1,6 @@
 -- A run's status, and the counts that its job keeps of runs. Every change of status comes here.
+local rates = require "evhost.scheduler.rates"
+
 local runs = {}
 
 ---@param run evhost.storage.Run
@@ -19,6 +21,9 @@ end
 ---@param ready? integer when it became ready, or will
 function runs.set_status(batch, run, status, ready)
   local row = assert(run.row)
+  if row.rate_used and run.status == "running" then
+    rates.note_start(batch, run, batch.now)
+  end
   count(run, -1)
   run.status, run.ready, run.since = status, ready, batch.now
   count(run, 1)

@@ -245,7 +245,8 @@ queries.delete_steps = "DELETE FROM evhost_steps WHERE run = :run"
 queries.add_start = insert("evhost_starts", "job, time, run")
 queries.correct_start =
   "UPDATE evhost_starts SET time = :started WHERE job = :job AND time = :time AND run = :run"
-queries.clamp_starts = "UPDATE evhost_starts SET time = :time WHERE job = :id AND time > :time"
+queries.clamp_starts =
+  "UPDATE evhost_starts SET time = :time WHERE job = :id AND time > :time AND time < :upto"
 queries.expire_starts = "DELETE FROM evhost_starts WHERE job = :id AND time <= :time RETURNING run"
 queries.first_start = "SELECT time FROM evhost_starts WHERE job = :id ORDER BY time LIMIT 1"
 
