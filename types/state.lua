@@ -26,6 +26,9 @@
 ---@field kept_skipped integer
 ---@field kept_retryable integer
 ---@field last_attempt? integer the number of its newest record of an attempt
+---@field attempts? integer that have ended, ever
+---@field failures? integer among those
+---@field time_spent? integer by them
 ---@field previous? evhost.JobStatus how the last run ended
 ---@field recent string a letter for each of the latest records
 ---@field trouble? "missed"|"stuck"

@@ -250,6 +250,11 @@ function jobs.on_job(fn, ...)
   return listeners[#listeners]
 end
 
+---@param ... any
+function jobs.alert(...)
+  return require "evhost.alert"(engine(), ...)
+end
+
 ---@param name string
 ---@return evhost.Store
 function jobs.store(name, ...)

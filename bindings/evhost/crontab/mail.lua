@@ -32,7 +32,7 @@ end
 ---A header holds only ASCII (RFC 2047).
 ---@param text string
 ---@return string
-local function encode_subject(text)
+function mail.encode_subject(text)
   text = utf8.len(text) and text or text:gsub("[\x80-\xff]", "?")
   text = text:sub(1, (utf8.offset(text, LONGEST_SUBJECT + 1) or #text + 1) - 1):gsub("%c", " ")
   if not text:find "[\x80-\xff]" then
@@ -64,7 +64,7 @@ local function compose(command, output)
   return table.concat({
     "From: " .. (header_value(env, "MAILFROM") or env.LOGNAME .. " (Cron Daemon)"),
     "To: " .. (header_value(env, "MAILTO") or env.LOGNAME),
-    "Subject: " .. encode_subject(subject),
+    "Subject: " .. mail.encode_subject(subject),
     "MIME-Version: 1.0",
     "Content-Type: " .. (header_value(env, "CONTENT_TYPE") or "text/plain; charset=UTF-8"),
     "Content-Transfer-Encoding: " .. (header_value(env, "CONTENT_TRANSFER_ENCODING") or "8bit"),

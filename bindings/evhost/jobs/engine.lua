@@ -31,6 +31,7 @@ local FINISHED_KEPT = 1000
 ---@field running integer
 ---@field listeners evhost.jobs.Listener[]
 ---@field is_listening? boolean
+---@field on_outcome? fun(key: string, is_bad: boolean) for ev.alert
 ---@field hooks table<evhost.JobRecord, evhost.Task>
 ---@field is_open? boolean
 ---@field draining? boolean

@@ -126,6 +126,9 @@ function events.ended(self, key, hooks, is_awaited, retry_in, previous, state, i
   local job, record = self.jobs[name], nil
   local waiters = is_awaited and self.requests:take(id) or nil
   local is_routine = not FAILED[status]
+  if self.on_outcome then
+    self.on_outcome(key, not is_routine or status == "missed")
+  end
   local is_quiet = self.virtual and status ~= "missed"
   if
     job
@@ -164,6 +167,11 @@ function events.begins(self, key, time)
   if job and job.begins then
     job.begins = time
   end
+end
+
+---@param self evhost.jobs.Engine
+function events.report(self)
+  self.client:call("report", require "evhost.jobs.report"())
 end
 
 function events.log(_, level, message)

@@ -63,6 +63,12 @@ function calls.read(self, read)
 end
 
 ---@param self evhost.scheduler.Scheduler
+---@param report string
+function calls.report(self, report)
+  self.chores:save_report(self, report)
+end
+
+---@param self evhost.scheduler.Scheduler
 function calls.listen(self, is_listening)
   self.listening = is_listening
 end

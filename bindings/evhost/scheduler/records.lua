@@ -75,7 +75,11 @@ function records.add(batch, job, record, kind)
   row.records, row.recent = row.records + 1, row.recent:sub(1 - RECENT) .. LETTERS[record.status]
   record.number, record.job, record.kind = row.records, row.id, kind
   if record.started then
-    row.last_attempt = row.records
+    row.last_attempt, row.attempts = row.records, (row.attempts or 0) + 1
+    row.time_spent = (row.time_spent or 0) + math.max(record.finished - record.started, 0)
+    if statuses.FAILED[record.status] then
+      row.failures = (row.failures or 0) + 1
+    end
   end
   if HELD_FOR[kind] then
     record.held_until = batch.now + HELD_FOR[kind]

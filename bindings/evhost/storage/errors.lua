@@ -9,6 +9,8 @@ local errors = {}
 ---| "old" it has format 1, and hosts of that format still use it
 ---| "refused" it is damaged, or not ours to use
 ---| "missing" there is no such job or run
+---| "invalid" a command or the dashboard asked for something that makes no sense
+---| "declined" it asked for something that cannot be done as things stand
 ---| "bug" a mistake of ours, which trying again would only repeat
 
 ---@class evhost.storage.Error

@@ -69,7 +69,8 @@ queries.delete_notices = "DELETE FROM evhost_notices WHERE host = :id"
 -- Jobs. Their columns are in two groups, as each run changes only the first.
 
 local PROGRESS = [[version, cursor, running, unfinished, ready, overlapping, next_ready, wake,
-  records, kept_ok, kept_failed, kept_skipped, kept_retryable, last_attempt, previous, recent]]
+  records, kept_ok, kept_failed, kept_skipped, kept_retryable, last_attempt, previous, recent,
+  attempts, failures, time_spent]]
 local SETTINGS = [[schedule, zone, jitter, host, trouble, paused, paused_until, pause_reason, done,
   unreported, rate_used, limited, has_state, has_gaps, has_details]]
 local JOB = "id, name, " .. PROGRESS .. ", " .. SETTINGS

@@ -7,7 +7,7 @@ local reads = {}
 
 ---Which fields it has depends on its kind.
 ---@class evhost.storage.Read
----@field kind "value"|"keys"|"history"|"run"
+---@field kind "value"|"keys"|"history"|"run"|"health"
 ---@field ticket? integer
 ---@field store? string
 ---@field item? string the key, or the first one to list
@@ -41,6 +41,8 @@ function reads.answer(db, list, now)
       answer = db:fetch(queries.value_keys, { read })
     elseif read.kind == "history" then
       answer = history.of_job(db, now --[[@as integer]], read.name, read.count)
+    elseif read.kind == "health" then
+      answer = require("evhost.control.health").read(db, now --[[@as integer]])
     else
       answer = history.details(db, read.name, read.ref)
     end
