@@ -81,6 +81,11 @@ local function engine()
   return real
 end
 
+---@return evhost.storage.Location? location of the state, once the script has opened it
+function jobs.location()
+  return real and real.client.location
+end
+
 internal.on_drain(function(grace)
   if real then
     real:drain(grace)

@@ -49,19 +49,25 @@ end
 
 local absolute = locations.absolute
 
----@param namespace string
----@return string? path
----@return string? message
-local function default_path(namespace)
+---@return string? folder where evhost keeps the user's files, if the user has a home
+function locations.default_folder()
   local base = environment("XDG_STATE_HOME")
   if not base or base:sub(1, 1) ~= "/" then
     base = environment("HOME") and environment("HOME") .. "/.local/state"
   end
-  if not base then
+  return base and base .. "/evhost"
+end
+
+---@param namespace string
+---@return string? path
+---@return string? message
+local function default_path(namespace)
+  local folder = locations.default_folder()
+  if not folder then
     return nil, "neither XDG_STATE_HOME nor HOME is set: choose a place with --state"
   end
   local label = namespace:match("[^/]*$"):gsub("%.lua$", ""):gsub("[^%w_-]", "_"):sub(1, 40)
-  return ("%s/evhost/%s-%016x.db"):format(base, label, hash(namespace))
+  return ("%s/%s-%016x.db"):format(folder, label, hash(namespace))
 end
 
 ---@param url string
