@@ -109,15 +109,6 @@ function work.suspend(count)
   report("done=%d", done)
 end
 
-function work.idle()
-  local job = declare(echo)
-  assert(result_of(job, 1) == 1)
-  ev.sleep(0.5)
-  local cpu = os.clock()
-  ev.sleep(1)
-  report("done=1 idle=%f", os.clock() - cpu)
-end
-
 function work.listen(count)
   local delays = ev.channel(count)
   await_state(declare(function(run)
@@ -156,6 +147,14 @@ function work.round_trips(count, tasks)
   share_out(count, tasks, function(n)
     return result_of(job, n)
   end)
+end
+
+function work.idle(count)
+  work.round_trips(count, 1)
+  ev.sleep(0.5)
+  local cpu = os.clock()
+  ev.sleep(1)
+  report("idle=%f", os.clock() - cpu)
 end
 
 function work.steps(count, tasks)

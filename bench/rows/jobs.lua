@@ -1,5 +1,6 @@
 local burst = require "bench.burst"
 local harness = require "bench.harness"
+local states = require "bench.states"
 local targets = require "bench.targets"
 
 local function ours_and(...)
@@ -29,7 +30,7 @@ local durable = {
   field = "rate",
   targets = { targets.times(100, "APScheduler") },
   sample = function(command, who)
-    return burst(command, harness.on_sqlite, who == "APScheduler" and 500 or 50000, 1)
+    return burst(command, states.sqlite, who == "APScheduler" and 500 or 50000, 1)
   end,
 }
 
@@ -39,9 +40,9 @@ local burst_lateness = {
   contenders = ours_and "croner",
   field = "late",
   show_memory = true,
-  targets = { targets.times(10, "croner") },
+  targets = { targets.times(5, "croner") },
   sample = function(command)
-    return burst(command, harness.on_sqlite, 10000, 1)
+    return burst(command, states.sqlite, 10000, 1)
   end,
 }
 
@@ -97,7 +98,11 @@ local function query_row(name, query, lines, title)
         harness.measure(command .. " bench/jobs/evhost.lua fill 1000 1000", { done = 1e6 })
         filled = state
       end
-      local command = ("%s %s --state %s bench/jobs/evhost.lua"):format(host, query, filled)
+      local command = ("%s %s --state %s --name bench bench/jobs/evhost.lua"):format(
+        host,
+        query,
+        filled
+      )
       local _, printed = harness.shell(command):gsub("job%d+[^\n]*\n", "")
       assert(printed >= lines, query .. " printed too little")
       return harness.measure(command, { times = 3 })

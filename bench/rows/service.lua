@@ -1,16 +1,9 @@
 local burst = require "bench.burst"
 local harness = require "bench.harness"
-local postgres = require "spec.support.postgres"
+local states = require "bench.states"
 local targets = require "bench.targets"
 
 local HOST = harness.contenders("jobs", "evhost")
-local namespaces, server = 0, nil
-
-local function on_postgres(command)
-  namespaces, server = namespaces + 1, server or postgres.start { durable = true }
-  local named = command:gsub(" bench/jobs/evhost.lua", " --name bench" .. namespaces .. "%0")
-  return ("env EVHOST_STATE=%s %s"):format(server.url, named)
-end
 
 local function postgres_row(name, hosts, title)
   return {
@@ -23,9 +16,9 @@ local function postgres_row(name, hosts, title)
     sample = function(command, who)
       -- Two APSchedulers on one store would each run every job.
       if who == "APScheduler" then
-        return burst(command, on_postgres, 500, 1)
+        return burst(command, states.postgres, 500, 1)
       end
-      return burst(command, on_postgres, 30000, hosts)
+      return burst(command, states.postgres, 30000, hosts)
     end,
   }
 end
@@ -41,7 +34,8 @@ local takeover = {
   rounds = 1,
   targets = { targets.fixed(15, "15 s") },
   sample = function(host)
-    local command = on_postgres(host) .. " takeover"
+    local state <close> = states.postgres()
+    local command = state:use(host) .. " takeover"
     local first <close> = harness.start(command)
     first:await "attempt_one"
     local second <close> = harness.start(command)
@@ -77,9 +71,7 @@ local beside = {
 
 return {
   title = "Running as a service",
-  finish = function()
-    local _ <close> = server
-  end,
+  finish = states.finish,
   postgres_row("postgres_1", 1, "durable runs a second, on PostgreSQL"),
   postgres_row("postgres_3", 3, "durable runs a second, 3 hosts on PostgreSQL"),
   takeover,
