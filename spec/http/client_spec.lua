@@ -283,6 +283,9 @@ describe("a cancelled request", function()
     local code =
       [[print(ev.timeout(0.05, require("evhost.http").get, "http://a.test", { proxy = false }))]]
     assert.equal("false\ttimeout\n", host.output(code, resolver "hang"))
+    code = [[local options = { proxy = false, timeout = 0.05 }
+      print((select(3, require("evhost.http").get("http://a.test", options))))]]
+    assert.equal("ETIMEDOUT\n", host.output(code, resolver "hang"))
   end)
 
   it("does not hold up an exit", function()

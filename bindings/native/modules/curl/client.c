@@ -10,11 +10,24 @@ typedef struct {
   curl_socket_t fd;
 } Socket;
 
+static void end_transfer(Client *client, CURL *easy, CURLcode result) {
+  char *owner = NULL;
+  curl_easy_getinfo(easy, CURLINFO_PRIVATE, &owner);
+  if (owner) {
+    client->on_done(easy, result);
+    return;
+  }
+  client->orphan_count--;
+  client_remove(client, easy);
+  curl_easy_cleanup(easy);
+}
+
 static void act(Client *client, curl_socket_t fd, int events) {
   int count = 0;
   curl_multi_socket_action(client->multi, fd, events, &count);
   for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));)
-    if (message->msg == CURLMSG_DONE) client->on_done(message->easy_handle, message->data.result);
+    if (message->msg == CURLMSG_DONE)
+      end_transfer(client, message->easy_handle, message->data.result);
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events) {
@@ -89,7 +102,7 @@ void client_open(Client *client, uv_loop_t *uv, void (*on_done)(CURL *, CURLcode
 }
 
 void client_close(Client *client) {
-  drop_connections(&client->idle_timer);
+  if (!client->orphan_count) drop_connections(&client->idle_timer); // or it would wait for them
   uv_close((uv_handle_t *)&client->timer, NULL);
   uv_close((uv_handle_t *)&client->idle_timer, NULL);
 }
@@ -119,4 +132,20 @@ void client_remove(Client *client, CURL *easy) {
   curl_multi_remove_handle(client->multi, easy);
   if (--client->transfer_count == 0)
     uv_timer_start(&client->idle_timer, drop_connections, IDLE_MILLISECONDS, 0);
+}
+
+static curl_socket_t refuse_socket(void *data, curlsocktype purpose,
+                                   struct curl_sockaddr *address) {
+  (void)data, (void)purpose, (void)address;
+  return CURL_SOCKET_BAD;
+}
+
+void client_adopt_orphan(Client *client, CURL *easy) {
+  static const CURLoption POINTERS[] = {CURLOPT_PRIVATE, CURLOPT_ERRORBUFFER, CURLOPT_HTTPHEADER,
+                                        CURLOPT_RESOLVER_START_FUNCTION};
+  for (size_t i = 0; i < sizeof POINTERS / sizeof *POINTERS; i++)
+    (curl_easy_setopt)(easy, POINTERS[i], NULL);
+  curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, refuse_socket);
+  curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 24L * 60 * 60); // to time out would wait too
+  client->orphan_count++;
 }

@@ -9,7 +9,7 @@
 typedef struct {
   CURLM *multi; // NULL when unused for a while
   uv_timer_t timer, idle_timer;
-  long transfer_count;
+  long transfer_count, orphan_count;
   void (*on_done)(CURL *easy, CURLcode result); // must call client_remove
 } Client;
 
@@ -21,6 +21,11 @@ void client_close(Client *client);
 // False when memory or fds have run out.
 bool client_add(Client *client, CURL *easy);
 void client_remove(Client *client, CURL *easy);
+
+// Removing a transfer during its name look-up waits for that, unless libcurl can let it go. An
+// older one's transfer is handed over instead: it connects to nothing, and is freed when it fails.
+#define CLIENT_CAN_LEAVE_LOOKUP CURL_AT_LEAST_VERSION(7, 87, 0)
+void client_adopt_orphan(Client *client, CURL *easy);
 
 // Does now what is due, such as starting a transfer that was just added. It may call on_done.
 void client_work(Client *client);

@@ -24,7 +24,12 @@ static void free_deadline(uv_handle_t *deadline) {
 
 static void leave_client(Loop *loop, Fiber *fiber) {
   Transfer *transfer = fiber->subject;
-  client_remove(transfer->client, transfer->easy);
+  if (transfer->is_looking_up) {
+    client_adopt_orphan(transfer->client, transfer->easy);
+    transfer->easy = NULL;
+  } else {
+    client_remove(transfer->client, transfer->easy);
+  }
   uv_close((uv_handle_t *)transfer->deadline, free_deadline);
   transfer->fiber = NULL;
   loop->clock_holds--;
@@ -38,6 +43,7 @@ static void end_transfer(Transfer *transfer, CURLcode result) {
 static void on_done(CURL *easy, CURLcode result) {
   char *transfer = NULL;
   curl_easy_getinfo(easy, CURLINFO_PRIVATE, &transfer);
+  ((Transfer *)transfer)->is_looking_up = false;
   end_transfer((Transfer *)transfer, result);
 }
 

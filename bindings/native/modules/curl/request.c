@@ -26,8 +26,17 @@ static double number_field(lua_State *L, int index, const char *name) {
   return number;
 }
 
+#if !CLIENT_CAN_LEAVE_LOOKUP
+static int note_lookup(void *resolver, void *reserved, void *transfer) {
+  (void)resolver, (void)reserved;
+  ((Transfer *)transfer)->is_looking_up = true;
+  return 0;
+}
+#endif
+
 static curl_socket_t open_socket(void *data, curlsocktype purpose, struct curl_sockaddr *address) {
   (void)purpose;
+  ((Transfer *)data)->is_looking_up = false;
   int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
   if (fd < 0 && (errno == EMFILE || errno == ENFILE))
     transfer_fail(data, errno, "%s", error_text(errno).reason);
@@ -50,9 +59,12 @@ static void set_constants(Transfer *transfer) {
   curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_SIZE);
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
+#if CLIENT_CAN_LEAVE_LOOKUP
   // Leaves a slow look-up's thread to end by itself, where libcurl would join it.
   curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#else
+  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_FUNCTION, note_lookup);
+  curl_easy_setopt(easy, CURLOPT_RESOLVER_START_DATA, transfer);
 #endif
 }
 

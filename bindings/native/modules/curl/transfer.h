@@ -12,6 +12,7 @@ typedef struct {
   uv_timer_t *deadline; // for as long as `fiber`
   double timeout;
   CURL *easy;
+  bool is_looking_up;
   struct curl_slist *request_headers;
   int upload_fd;
   size_t upload_size, unsent;
