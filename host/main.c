@@ -49,12 +49,17 @@ static int run_plain_script(lua_State *L, int word_count) {
   return 0;
 }
 
+// evhost.cli reads these, and takes the tokens away so that no child inherits them.
+static bool has_settings_in_environment(void) {
+  return getenv("NOTIFY_SOCKET") || getenv("EVHOST_TOKEN") || getenv("EVHOST_READ_TOKEN");
+}
+
 // Takes the command line, as a table from 0.
 static int run_command_line(lua_State *L) {
   lua_pushvalue(L, 1);
   script_set_setting(L, "words");
   lua_rawgeti(L, 1, 1);
-  if (is_plain_script(lua_tostring(L, -1)) && !getenv("NOTIFY_SOCKET"))
+  if (is_plain_script(lua_tostring(L, -1)) && !has_settings_in_environment())
     return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
   push_required(L, "evhost.cli");
   lua_pushvalue(L, 1);
