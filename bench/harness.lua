@@ -104,6 +104,13 @@ function Process:peak_memory()
   return status:read("a"):match "VmHWM:%s*(%d+)" * 1024
 end
 
+--- Of all its threads, in seconds, to the kernel's tick of 10 ms.
+function Process:cpu()
+  local stat <close> = assert(io.open("/proc/" .. self.pid .. "/stat"))
+  local user, system = stat:read("a"):match("%) " .. ("%S+ "):rep(11) .. "(%d+) (%d+)")
+  return (user + system) / 100
+end
+
 function Process:__close()
   self:signal "KILL"
   self.pipe:close()

@@ -21,9 +21,13 @@ function targets.times(factor, peer)
 end
 
 function targets.within(percent, peer)
-  return against(("within %d%% of %s"):format(percent, peer), peer, function(figure)
-    return figure * (1 + percent / 100)
-  end)
+  return against(
+    ("within %d%% of %s"):format(percent, peer or "the best peer"),
+    peer,
+    function(figure)
+      return figure * (1 + percent / 100)
+    end
+  )
 end
 
 function targets.plus(seconds, peer)

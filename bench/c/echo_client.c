@@ -1,8 +1,6 @@
 // echo_client PORT SERVER_PID CONNECTIONS DEPTH LINES: keeps DEPTH lines in flight on each loopback
 // connection, checks each byte that returns, and prints the CPU time that the server used.
 #include "common.h"
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -29,15 +27,8 @@ static int receive(int fd) {
 
 // One exchange before the next connect keeps the server's backlog from overflowing.
 static int connect_to(long port) {
-  struct sockaddr_in address = {
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-  int on = 1, fd = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+  int fd = connect_on_loopback(port);
   if (fd >= MAX_FDS) errx(1, "too many connections");
-  // Closing with a reset leaves no port in TIME_WAIT for later runs to miss.
-  struct linger reset = {.l_onoff = 1};
-  must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset), "setsockopt");
-  must(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
-  must(connect(fd, (struct sockaddr *)&address, sizeof address), "connect");
   send_batch(fd);
   while (!receive(fd)) {
   }

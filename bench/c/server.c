@@ -1,5 +1,6 @@
-// server echo|http: a bare epoll server on loopback, which prints its port. It echoes each line,
-// or answers each HTTP request with the same short page.
+// server echo|http|users [PORT]: a bare epoll server on loopback, which prints its port. It echoes
+// each line, answers each HTTP request with the same short page, or answers /users/ID?fields=NAME
+// as bench/servers do, with no check of the request.
 #include "common.h"
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -9,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAX_FDS = 12000, INPUT_SIZE = 4096 };
+enum { MAX_FDS = 12000, INPUT_SIZE = 4096, USERS_INPUT_SIZE = 16384 };
 static const char PAGE[] = "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n"
                            "Content-Length: 13\r\n\r\nhello, world\n";
 
@@ -39,8 +40,35 @@ static bool serve(int fd, bool http) {
   return reply == output || send(fd, output, reply - output, MSG_NOSIGNAL) == reply - output;
 }
 
-static int listen_on_loopback(void) {
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+static char *write_user(char *reply, const char *request) {
+  static const char HEAD[] = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
+                             "Date: Thu, 01 Jan 1970 00:00:00 GMT\r\nContent-Length: 00\r\n\r\n";
+  const char *id = request + strlen("GET /users/");
+  const char *fields = id + strcspn(id, "?") + strlen("?fields=");
+  char *body = mempcpy(reply, HEAD, sizeof HEAD - 1);
+  char *end = stpcpy(body, "{\"active\":true,\"fields\":\"");
+  end = stpcpy(mempcpy(end, fields, strcspn(fields, "& ")), "\",\"id\":\"");
+  end = stpcpy(mempcpy(end, id, strcspn(id, "?")), "\"}");
+  body[-6] = (char)('0' + (end - body) / 10);
+  body[-5] = (char)('0' + (end - body) % 10);
+  return end;
+}
+
+// On loopback each batch of requests arrives whole.
+static bool serve_users(int fd) {
+  static char input[USERS_INPUT_SIZE + 1], output[USERS_INPUT_SIZE * 4];
+  ssize_t size = read(fd, input, USERS_INPUT_SIZE);
+  if (size <= 0) return false;
+  input[size] = '\0';
+  char *reply = output;
+  for (char *request = input, *end; (end = strstr(request, "\r\n\r\n")); request = end + 4)
+    reply = write_user(reply, request);
+  return send(fd, output, reply - output, MSG_NOSIGNAL) == reply - output;
+}
+
+static int listen_on_loopback(long port) {
+  struct sockaddr_in address = {
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
   socklen_t size = sizeof address;
   int on = 1, fd = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
   must(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
@@ -53,9 +81,10 @@ static int listen_on_loopback(void) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) errx(2, "usage: server echo|http");
-  bool http = strcmp(argv[1], "http") == 0;
-  int epoll = must(epoll_create1(0), "epoll_create1"), listener = listen_on_loopback();
+  if (argc < 2) errx(2, "usage: server echo|http|users [PORT]");
+  bool http = strcmp(argv[1], "http") == 0, users = strcmp(argv[1], "users") == 0;
+  int epoll = must(epoll_create1(0), "epoll_create1");
+  int listener = listen_on_loopback(argc > 2 ? number(argv[2]) : 0);
   watch_input(epoll, listener);
   for (;;) {
     struct epoll_event events[1024];
@@ -67,7 +96,7 @@ int main(int argc, char **argv) {
         if (fd >= MAX_FDS) errx(1, "too many connections");
         connections[fd].held = 0;
         watch_input(epoll, fd);
-      } else if (!serve(fd, http)) {
+      } else if (!(users ? serve_users(fd) : serve(fd, http))) {
         close(fd);
       }
     }
