@@ -251,7 +251,6 @@ function net.connect(address, given, ...)
     ev.sleep(BACKLOG_RETRY)
   end
   if stream and tls then
-    local _ <close> = hold_clock()
     stream, reason, code = require("evhost.net.tls").start(stream, tls, false)
   end
   if not stream then

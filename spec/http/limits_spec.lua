@@ -85,8 +85,10 @@ describe("sizes:", function()
     assert.equal(413, client:send("6\r\nabcdef\r\n"):reply().status)
   end)
 
-  spec("chunk extensions and trailers are bounded", function()
+  spec("the number of headers, chunk extensions and trailers are bounded", function()
     local server <close> = web.serve(echo)
+    local many <close> = server:connect():send(POST, ("A:\r\n"):rep(1000), "\r\n")
+    assert.equal(431, many:reply().status)
     for _, start in ipairs { "1;a=", "0\r\nA: " } do
       local client <close> = server:connect():send(CHUNKED, start, ("b"):rep(40000))
       assert.equal(431, client:reply().status)

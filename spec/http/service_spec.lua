@@ -1,5 +1,6 @@
 -- The server in a real host: shutdown, workers and reloads.
 local ev = require "evhost"
+local host = require "spec.support.host"
 local service = require "spec.support.service"
 local web = require "spec.support.web"
 
@@ -64,5 +65,55 @@ describe("an HTTP server", function()
       child:signal "HUP"
     end))
     assert.equal(0, service.stop(child).code)
+  end)
+end)
+
+describe("a process that serves", function()
+  it("can end with connections of every kind open", function()
+    local code = [[
+      local certificates, web = require "spec.support.certificates", require "spec.support.web"
+      local server = web.serve(function(request)
+        if request.path == "/socket" then request:websocket():send(("a"):rep(1 << 24)) end
+        if request.path == "/events" then request:events() end
+        return request.path == "/idle" and "" or ev.sleep(100)
+      end, { tls = certificates.server })
+      local tls = { ca_file = certificates.ca_file }
+      local url = "wss://" .. server.address .. "/socket"
+      held = { assert(require("evhost.http").websocket(url, tls)) }
+      for _, path in ipairs { "/events", "/busy", "/idle" } do
+        held[path] = web.connect(server.address, { tls = tls }):send(web.text("GET " .. path))
+      end
+      print(held["/idle"]:reply().status)
+    ]]
+    assert.equal("200\n", host.output(code, { plain = true }))
+    assert.equal("200\n", host.output(code .. "ev.exit(0)", { flags = { "--grace", "0.1" } }))
+  end)
+
+  it("answers for a handler that yields, or that is cut off after the grace", function()
+    local child <close> = service.start(
+      { "--grace", "0.1" },
+      [[
+      say("at", assert(require("evhost.http").serve("127.0.0.1:0", {
+        ["GET /yield"] = coroutine.yield,
+        ["GET /endless"] = function() say "started" ev.sleep(math.huge) end,
+      })):address())
+    ]]
+    )
+    local address = child:await "at (%S+)\n"
+    assert.equal(500, web.connect(address):ask("GET /yield").status)
+    local client <close> = web.connect(address):send(web.text "GET /endless")
+    child:await "started"
+    assert.same({ 0, 503 }, { service.stop(child).code, client:reply().status })
+  end)
+
+  it("does not listen again in an isolated job's process", function()
+    local result = host.run [[
+      local server = assert(require("evhost.http").serve("127.0.0.1:0", print))
+      ev.job { name = "apart", every = "1h", isolate = true,
+        run = function() return server:address() == "127.0.0.1:0" or error "it listens" end,
+        on_success = function() ev.exit(0) end, on_failure = function() ev.exit(1) end,
+      }:trigger()
+    ]]
+    assert.equal(0, result.code, result.stderr)
   end)
 end)

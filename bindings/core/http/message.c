@@ -108,14 +108,18 @@ static bool read_request_line(Message *message, Span line) {
   return true;
 }
 
+enum { MOST_FIELDS = 1000 };
+
 typedef struct {
-  int hosts, lengths, encodings;
+  int all, hosts, lengths, encodings;
 } FieldCounts;
 
 static bool read_field(Message *message, Span value, FieldCounts *counts) {
   Span name = span_cut(&value, ':');
   if (!value.bytes || name.length == 0 || is_blank(name.bytes[0]) || is_blank(span_end(name)[-1]))
     return message_refuse(message, 400, "a header must be NAME: VALUE, on one line");
+  if (++counts->all > MOST_FIELDS)
+    return message_refuse(message, 431, "there are too many headers");
   counts->hosts += span_is(name, SPAN("host"));
   counts->lengths += span_is(name, SPAN("content-length"));
   if (span_is(name, SPAN("transfer-encoding"))) {

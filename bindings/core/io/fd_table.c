@@ -83,6 +83,7 @@ static int init_poll(Poller *poller, bool may_block) {
     error = -uv_poll_init(poller->table->uv, &poller->poll, poller->polled_fd);
   else
     error = can_poll(poller->table, poller->polled_fd) ? init_poll_keeping_flags(poller) : EPERM;
+  poller->poll.data = poller->table;
   poller->has_poll = error == 0;
   poller->always_ready = error == EPERM; // a regular file or the like
   return poller->always_ready ? 0 : error;
@@ -120,8 +121,10 @@ static void destroy(Poller *poller) {
   close(fd);
 }
 
+typedef enum { NON_BLOCKING, MAY_BLOCK, OUR_SOCKET } FdKind;
+
 // Takes ownership of `model.polled_fd`, even when it fails.
-static int create(Poller model, bool may_block, Poller **created) {
+static int create(Poller model, FdKind kind, Poller **created) {
   Poller *poller = malloc(sizeof *poller);
   if (!poller) {
     close(model.polled_fd);
@@ -129,8 +132,7 @@ static int create(Poller model, bool may_block, Poller **created) {
   }
   *poller = model;
   list_init(&poller->listeners);
-  int error = init_poll(poller, may_block);
-  poller->poll.data = poller->table;
+  int error = kind == OUR_SOCKET ? 0 : init_poll(poller, kind == MAY_BLOCK);
   if (poller->owned) poller->fd = poller->polled_fd;
   if (!error) error = enter(poller->table, poller);
   if (error)
@@ -141,7 +143,12 @@ static int create(Poller model, bool may_block, Poller **created) {
 }
 
 int fd_own(FdTable *table, int fd, bool may_block, Poller **poller) {
-  return create((Poller){.table = table, .polled_fd = fd, .owned = true}, may_block, poller);
+  return create((Poller){.table = table, .polled_fd = fd, .owned = true},
+                may_block ? MAY_BLOCK : NON_BLOCKING, poller);
+}
+
+int fd_own_socket(FdTable *table, int fd, Poller **poller) {
+  return create((Poller){.table = table, .polled_fd = fd, .owned = true}, OUR_SOCKET, poller);
 }
 
 int fd_find(FdTable *table, int fd, Poller **poller) {
@@ -159,7 +166,8 @@ int fd_find(FdTable *table, int fd, Poller **poller) {
     return 0;
 
   model.polled_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-  return model.polled_fd < 0 ? errno : create(model, !(flags & O_NONBLOCK), poller);
+  return model.polled_fd < 0 ? errno
+                             : create(model, flags & O_NONBLOCK ? NON_BLOCKING : MAY_BLOCK, poller);
 }
 
 void fd_attach(FdListener *listener, Poller *poller, FdNotify notify) {
@@ -198,10 +206,16 @@ void fd_want(FdListener *listener, int events) {
   if (events & FD_READ && poller->layer && poller->layer->has_pending)
     enqueue(&poller->table->ready_soon, listener, FD_READ);
   if (!(events & ~poller->armed)) return;
-  if (poller->always_ready)
+  // If the kernel has no memory to poll it with, it is tried in every turn until there is.
+  if (poller->always_ready || (!poller->has_poll && init_poll(poller, false)))
     enqueue(&poller->table->ready_soon, listener, events);
   else
     arm(poller, poller->armed | events);
+}
+
+void fd_try_first(FdListener *listener, int events) {
+  listener->wanted = events;
+  enqueue(&listener->poller->table->ready_soon, listener, events);
 }
 
 void fd_want_or_buffered(FdListener *listener, int events) {

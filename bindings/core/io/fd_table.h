@@ -59,6 +59,10 @@ void fd_table_close(FdTable *table);
 // are. Returns 0, or an errno after closing the fd.
 int fd_own(FdTable *table, int fd, bool may_block, Poller **poller);
 
+// The same for a non-blocking socket, which libuv hears of only if it is waited on. That saves six
+// system calls on a connection that never is.
+int fd_own_socket(FdTable *table, int fd, Poller **poller);
+
 // The Poller for any fd. Attach a listener to it at once. Returns 0 or an errno.
 int fd_find(FdTable *table, int fd, Poller **poller);
 
@@ -76,6 +80,9 @@ void fd_detach(FdListener *listener);
 
 // Level-triggered, except that an always-ready fd notifies once for each call.
 void fd_want(FdListener *listener, int events);
+
+// Notifies the listener once, in the next turn and with no poll, of events that are likely.
+void fd_try_first(FdListener *listener, int events);
 
 static inline bool fd_has_read_ahead(const Poller *poller) {
   return (poller->input && buffer_length(poller->input)) ||

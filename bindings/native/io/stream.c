@@ -50,7 +50,9 @@ static void attach(Stream *stream) {
 }
 
 int stream_open(Loop *loop, Stream *stream, int fd, StreamType type) {
-  int error = fd_own(&loop->fds, fd, false, &stream->endpoint.poller);
+  Poller **poller = &stream->endpoint.poller;
+  int error = type == STREAM_SOCKET ? fd_own_socket(&loop->fds, fd, poller)
+                                    : fd_own(&loop->fds, fd, false, poller);
   if (error) return error;
   stream->endpoint.can_read = type != STREAM_WRITE_END;
   stream->endpoint.can_write = type != STREAM_READ_END;

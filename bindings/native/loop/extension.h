@@ -25,7 +25,7 @@
   X(handle_define) X(handle_new) X(handle_start) X(handle_stop) \
   X(errors_trace) X(errors_push_traceback) X(errors_log) X(errors_is_cancellation) \
   X(loop_set_functions) X(check_no_more) X(check_seconds) X(push_failure) X(raise_out_of_memory) \
-  X(fd_own) X(fd_close) X(fd_attach) X(fd_detach) X(fd_want) \
+  X(fd_own) X(fd_own_socket) X(fd_close) X(fd_attach) X(fd_detach) X(fd_want) X(fd_try_first) \
   X(endpoint_write) X(endpoint_flush) X(buffer_append) X(buffer_free) \
   X(stream_new) X(stream_test) X(stream_open) X(stream_adopt) X(stream_release) X(stream_close) \
   X(stream_fill) X(stream_flush) X(stream_cork) X(stream_await_input) X(stream_await_room) \

@@ -3,9 +3,9 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "native/loop/arguments.h"
+#include "native/loop/for_call.h"
 #include "native/loop/handle.h"
 #include "native/tasks/wait.h"
 
@@ -139,12 +139,6 @@ int channel_recv_step(lua_State *L, Loop *loop, Fiber *fiber) {
   Channel *channel = lua_touserdata(L, AT_CHANNEL);
   if (take(L, loop, channel, AT_CHANNEL)) return 1;
   return wait_in_line(L, fiber, WAIT_FOR_TASK, &channel->receivers, wait_return_top);
-}
-
-static bool is_called_by_for(lua_State *L) {
-  lua_Debug frame;
-  return lua_getstack(L, 0, &frame) && lua_getinfo(L, "n", &frame) &&
-         strcmp(frame.namewhat, "for iterator") == 0;
 }
 
 // In `for value in channel.recv, channel` each call also gets the value before. Asking Lua who

@@ -63,12 +63,12 @@ local function read_reply(stream)
   local headers, size = {}, 0
   while status do
     local line = stream:read "l" or ""
-    local name, value = line:match "^([^:%s]+):[ \t]*(.*)\r$"
+    local name, value = line:match "^([^:%s]+):(.*)\r$"
     size = size + #line
     if not name or size > LARGEST_HEAD then
       return line == "\r" and math.tointeger(status) or nil, headers
     end
-    name, value = name:lower(), value:match "^.*%S" or ""
+    name, value = name:lower(), (value:match "^.*%S" or ""):match "^%s*(.*)"
     headers[name] = headers[name] and headers[name] .. ", " .. value or value
   end
   return nil, headers

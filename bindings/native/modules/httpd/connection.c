@@ -97,7 +97,7 @@ void connection_retire(Connection *connection) {
 void connection_accept(Loop *loop, Acceptor *acceptor, int fd, const SocketAddress *peer) {
   Site *site = CONTAINER(acceptor, Site, acceptor);
   Poller *poller = NULL;
-  if (api->fd_own(&loop->fds, fd, false, &poller)) return;
+  if (api->fd_own_socket(&loop->fds, fd, &poller)) return;
   if (site->tls) poller->layer = site->tls->make(site->tls, fd);
   Connection *connection = site->tls && !poller->layer ? NULL : malloc(sizeof *connection);
   if (!connection) {
@@ -107,5 +107,6 @@ void connection_accept(Loop *loop, Acceptor *acceptor, int fd, const SocketAddre
   *connection = (Connection){.site = site, .peer.ip6 = peer->ip6};
   list_append(&site->connections, &connection->sibling);
   api->fd_attach(&connection->listener, poller, on_ready);
-  connection_go_idle(connection, nanos_add(loop_now(loop), site->head_timeout));
+  arm(connection, nanos_add(loop_now(loop), site->head_timeout));
+  api->fd_try_first(&connection->listener, FD_READ); // its request is most likely there
 }

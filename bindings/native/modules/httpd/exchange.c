@@ -97,6 +97,8 @@ static int l_close(lua_State *L) {
   Site *site = exchange->site;
   if (exchange->reply == REPLY_EVENTS) reply_stream_end(exchange);
   exchange_end_upgrade(L, exchange, "cancelled");
+  if (exchange->request && exchange->reply == REPLY_NONE) // cancelled, or it has yielded
+    reply_refuse(L, exchange, exchange->fiber->must_stop ? 503 : 500, "the handler was stopped");
   if (exchange->request) exchange_forget_request(L, exchange);
   leave_connection(loop, exchange);
   server_end_work(loop);
