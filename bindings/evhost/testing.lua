@@ -99,6 +99,8 @@ function testing.restart(fn, ...)
     error("testing.restart works only inside testing.run", 2)
   elseif fn ~= nil and type(fn) ~= "function" then
     error("testing.restart: fn must be a function, got " .. type(fn), 2)
+  elseif internal.contained() then
+    error("testing.restart cannot be called by a run, which it would end", 2)
   end
   tell_jobs("leave_virtual", true)
   if fn then

@@ -1,5 +1,4 @@
 -- Checks what the calls about runs are given. Each gives its result, or nil and what is wrong.
-local internal = require "evhost.internal"
 local json = require "evhost.json"
 local options = require "evhost.options"
 local sizes = require "evhost.storage.sizes"
@@ -17,6 +16,11 @@ local ENQUEUE_OPTIONS = {
   replace = "boolean",
   lock = "string",
 }
+
+local CALL_OPTIONS = { wait = "boolean" }
+for name, kind in pairs(ENQUEUE_OPTIONS) do
+  CALL_OPTIONS[name] = kind
+end
 
 local MOST_PAYLOADS = 1000000
 local PRIORITY_RANGE = 1 << 53
@@ -43,7 +47,11 @@ end
 ---@return integer? microseconds
 ---@return string? problem
 function arguments.duration(what, value)
-  local seconds, problem = internal.duration(value)
+  local seconds, problem = value, nil
+  -- evhost.control gives seconds, from a thread that cannot load the loop's module.
+  if not (math.type(value) and value >= 0) then
+    seconds, problem = require("evhost.internal").duration(value)
+  end
   if not seconds then
     return nil, ("%s: %s"):format(what, problem)
   end
@@ -98,8 +106,8 @@ local function conflict_in(given)
   local priority = given.priority and math.tointeger(given.priority)
   if given.after and given.at then
     return "give only one of the options 'after' and 'at'"
-  elseif given.priority and not (priority and math.abs(given.priority) <= PRIORITY_RANGE) then
-    return "option 'priority' must be a whole number, got " .. given.priority
+  elseif given.priority and not (priority and math.abs(priority + 0.0) <= PRIORITY_RANGE) then
+    return "option 'priority' must be a whole number within 2^53 of 0, got " .. given.priority
   elseif not given.key and (given.replace or given.unique_for) then
     return ("option '%s' needs a 'key'"):format(given.replace and "replace" or "unique_for")
   end
@@ -109,10 +117,12 @@ end
 
 ---@param given evhost.EnqueueOptions
 ---@param zone? string for `at`
+---@param is_call? boolean
 ---@return evhost.scheduler.EnqueueOptions?
 ---@return string? problem
-function arguments.options(given, zone)
-  local problem = options.problem(given, ENQUEUE_OPTIONS) or conflict_in(given)
+function arguments.options(given, zone, is_call)
+  local problem = options.problem(given, is_call and CALL_OPTIONS or ENQUEUE_OPTIONS)
+    or conflict_in(given)
   if problem then
     return nil, problem
   end

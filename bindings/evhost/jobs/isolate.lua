@@ -46,6 +46,7 @@ end
 
 ---@param isolation evhost.jobs.Isolation
 function calls.ask(isolation, message)
+  message.error = message.error and internal.mask(message.error) -- the host knows more secrets
   return isolation.attempt:ask(message)
 end
 
@@ -118,7 +119,11 @@ end
 
 ---@param isolation evhost.jobs.Isolation
 function messages.ended(isolation, packed)
-  isolation.status, isolation.outcome = wire.unpack(packed)
+  local status, outcome = wire.unpack(packed)
+  isolation.status, isolation.outcome = status, outcome
+  if outcome and outcome.error then
+    outcome.error = internal.mask(outcome.error)
+  end
 end
 
 ---@param self evhost.jobs.Isolation

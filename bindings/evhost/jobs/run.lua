@@ -175,25 +175,14 @@ end
 ---@return evhost.scheduler.Call?
 ---@return string? problem
 local function describe_call(run, job, payload, given)
-  local name, rest = type(job) == "table" and job.name or job, {}
+  local name = type(job) == "table" and job.name or job
   if type(name) ~= "string" or not utf8.len(name) or name:find "%c" then
     return nil, "expected a job or its name, got " .. type(job)
-  elseif type(given) ~= "table" then
-    return nil, "expected a table of options, got " .. type(given)
-  elseif given.wait ~= nil and type(given.wait) ~= "boolean" then
-    return nil, "option 'wait' must be a boolean, got " .. type(given.wait)
   end
-  for key, value in pairs(given) do
-    rest[key] = value
-  end
-  rest.wait = nil
-  local call = { job = name, waits = given.wait ~= false }
-  local bad_options, bad_payload
-  call.options, bad_options = arguments.options(rest, run._job.policy.zone)
-  call.payload, bad_payload = arguments.json("the payload", payload)
-  if call.waits and rest.lock and rest.lock == (run._resumption or {}).lock then
-    return nil, ("it would wait for ever: the caller has the lock '%s'"):format(rest.lock)
-  end
+  local checked, bad_options = arguments.options(given, run._job.policy.zone, true)
+  local text, bad_payload = arguments.json("the payload", payload)
+  local call = checked
+    and { job = name, payload = text, options = checked, waits = given.wait ~= false }
   return call, bad_options or bad_payload
 end
 
@@ -219,8 +208,7 @@ end
 ---@return nil
 ---@return string? problem
 local function check_inside(run)
-  local is_outside = not run._runner or select(2, internal.can_suspend()) == "outside"
-  return nil, is_outside and "it can be used only by the run itself" or nil
+  return nil, internal.contained() ~= run and Steps.OUTSIDE or nil
 end
 
 function Run:fail(message, ...)
@@ -232,11 +220,8 @@ end
 function Run:snooze(duration, ...)
   options.check_method("run:snooze", self, meta, ...)
   expect("snooze", check_inside(self))
-  runs.stop(
-    self,
-    "snoozed",
-    { delay = expect("snooze", arguments.duration("the duration", duration)) }
-  )
+  local delay = expect("snooze", arguments.duration("the duration", duration))
+  runs.stop(self, "snoozed", { delay = delay })
 end
 
 ---@param problem any

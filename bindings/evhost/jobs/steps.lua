@@ -28,8 +28,9 @@ Steps.__index = Steps
 local OBSTACLES = {
   step = "it cannot be used inside run:step",
   timeout = "it cannot be used inside ev.timeout, as the run may be suspended",
-  outside = "it can be used only by the run itself, and the tasks that it spawns",
 }
+
+Steps.OUTSIDE = "it can be used only by the run itself, and the tasks that it spawns"
 
 ---@param run evhost.jobs.Run
 ---@return evhost.jobs.Steps
@@ -54,8 +55,10 @@ function Steps:reach(name, kind)
   local _, obstacle = internal.can_suspend()
   if problem then
     return nil, problem
-  elseif obstacle and (kind ~= "step" or obstacle == "outside") or not self.run._runner then
-    return nil, OBSTACLES[obstacle or "outside"]
+  elseif internal.contained() ~= self.run then
+    return nil, Steps.OUTSIDE
+  elseif obstacle and kind ~= "step" then
+    return nil, OBSTACLES[obstacle]
   elseif self.used[name] then
     return nil, ("the name '%s' has been used in this run already"):format(name)
   elseif saved and saved.position and saved.kind ~= kind then

@@ -54,6 +54,13 @@ end
 
 -- The tasks of one process take turns at a key, or all but one would keep trying again.
 local turns = setmetatable({}, { __mode = "v" }) ---@type table<string, evhost.Semaphore>
+local holders = setmetatable({}, { __mode = "k" }) ---@type table<evhost.Semaphore, thread>
+
+local Holding = {}
+
+function Holding:__close()
+  holders[self.turn] = nil
+end
 
 function Store:update(key, fn, ...)
   options.check_method("store:update", self, Store, ...)
@@ -64,7 +71,12 @@ function Store:update(key, fn, ...)
   local name = string.pack("s2", self.name) .. key
   local turn = turns[name] or ev.semaphore(1)
   turns[name] = turn
+  if holders[turn] == coroutine.running() then
+    error("store:update: the function of an update cannot update the same key", 2)
+  end
   local _ <close> = turn:acquire()
+  local _ <close> = setmetatable({ turn = turn }, Holding)
+  holders[turn] = coroutine.running()
   while true do
     local engine = self.engine()
     local old = engine:read { kind = "value", store = self.name, item = key }

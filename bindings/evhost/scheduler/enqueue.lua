@@ -91,10 +91,13 @@ end
 local function forget_steps(batch, steps, from)
   local kept = {}
   for _, step in ipairs(steps) do
-    if step.position and step.position >= from and not (step.kind == "receive" and step.value) then
-      batch:write(queries.delete_step, step)
-    else
+    if not step.position or step.position < from then
       kept[#kept + 1] = step
+    elseif step.kind == "receive" and step.value then
+      step.position = nil
+      batch:write(queries.save_step, step, step)
+    else
+      batch:write(queries.delete_step, step)
     end
   end
   return kept
@@ -109,7 +112,7 @@ local function retry_callee(batch, step)
   local callee = job
     and (loading.run(batch, job, step.callee) or enqueue.retry(batch, job, step.callee))
   if callee then
-    callee.has_callers = 1
+    callee.has_callers = callee.has_callers or 1
     batch:save_run(callee)
     step.status, step.error, step.finished = "waiting", nil, nil
     batch:write(queries.save_step, step, step)
@@ -136,6 +139,8 @@ function enqueue.retry(batch, job, id, from)
   local last = past[#past]
   if not last or last.job ~= job.id then
     return nil, ("job '%s' has no run %d"):format(job.name, id)
+  elseif last.status == "failed" and last.attempt == 0 then
+    return nil, ("run %d stands for a bad row of evhost_inbox: insert a good one"):format(id)
   elseif last.status == "ok" or last.attempt == 0 and last.status ~= "cancelled" then
     return nil, ("run %d has neither failed nor been cancelled"):format(id)
   end

@@ -7,13 +7,17 @@ local rates = {}
 -- in every period, or two periods' starts could come closer together than their claims.
 local UNKNOWN = 1 << 62
 
+-- Far below the limit, old starts are still cleared out after so many new ones.
+local CLEAR_EVERY = 1000
+
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
 ---@param wanted integer
 ---@return integer room
 function rates.room(batch, job, wanted)
   local row, policy = job.row, job.policy
-  if (row.rate_used or 0) + wanted <= policy.rate then
+  local used = row.rate_used or 0
+  if used + wanted <= policy.rate and used % CLEAR_EVERY + wanted < CLEAR_EVERY then
     return wanted
   end
   local period = { { id = job.id, time = batch.now - policy.per } }

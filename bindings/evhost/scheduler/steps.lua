@@ -7,6 +7,9 @@ local runs = require "evhost.scheduler.runs"
 
 local steps = {}
 
+-- The `has_callers` of a run that a call has found by its key, and so is not one caller's own.
+local SHARED = 2
+
 ---@param batch evhost.scheduler.Batch
 ---@param step evhost.storage.Step
 local function save(batch, step)
@@ -63,7 +66,7 @@ function steps.save_result(batch, run, message)
   step.status, step.position = message.error and "failed" or "ok", message.position
   step.value, step.error = message.value, message.error
   step.started, step.finished = batch.now - message.took, batch.now
-  batch:write(queries.save_step, step)
+  save(batch, step)
 end
 
 ---@param step evhost.storage.Step
@@ -73,6 +76,52 @@ local function take_outcome(step, record, now)
   step.status, step.finished = record and record.status == "ok" and "ok" or "failed", now
   step.value = record and record.result
   step.error = step.status == "failed" and (record and record.error or "its run is gone") or nil
+end
+
+---The run, and all that wait for it through calls.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@return evhost.storage.Run[]
+local function with_callers(batch, run)
+  local chain, is_listed = { run }, { [run.id] = true }
+  for _, callee in ipairs(chain) do
+    local callers = {}
+    for _, step in
+      ipairs(batch:fetch(queries.calls_of, { callee.has_callers and { run = callee.id } }))
+    do
+      if step.status == "waiting" and not is_listed[step.run] then
+        callers[#callers + 1], is_listed[step.run] = { id = step.run }, true
+      end
+    end
+    table.move(batch:fetch(queries.run, callers), 1, #callers, #chain + 1, chain)
+  end
+  return chain
+end
+
+---Why the callee could not end before the run, or one of that run's callers, has ended.
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run
+---@param job evhost.scheduler.Job the callee's
+---@param options evhost.scheduler.EnqueueOptions
+---@return string? problem
+local function find_deadlock(batch, run, job, options)
+  local is_exclusive = job.policy.is_exclusive
+  if not (options.lock or options.key or is_exclusive) then
+    return nil
+  end
+  local holder = options.key and loading.key(batch, job, options.key).runs[1]
+  for _, caller in ipairs(with_callers(batch, run)) do
+    local who, lock =
+      caller == run and "this run" or ("its caller, run %d,"):format(caller.id), caller.lock
+    if holder and holder.id == caller.id then
+      return ("%s has the key '%s'"):format(who, options.key)
+    elseif lock and (lock == options.lock or holder and lock == holder.lock) then
+      return ("%s has the lock '%s'"):format(who, lock)
+    elseif is_exclusive and caller.job == job.id and caller.in_overlap then
+      return ("%s is of job '%s', whose runs do not overlap"):format(who, job.name)
+    end
+  end
+  return nil
 end
 
 ---@param batch evhost.scheduler.Batch
@@ -85,11 +134,13 @@ local function make_call(batch, run, step, call)
   if not job then
     return ("no job named '%s'"):format(call.job)
   end
+  local deadlock = call.waits and find_deadlock(batch, run, job, call.options)
+  if deadlock then
+    return "it would wait for ever: " .. deadlock
+  end
   local id, is_new = enqueue.add(batch, job, call.payload, call.options)
   local callee = loading.run(batch, job, id)
-  if id == run.id and call.waits then
-    return "it would wait for the caller itself, which has that key"
-  elseif is_new and run.pinned and job.mode == "manual" then
+  if is_new and run.pinned and job.mode == "manual" then
     -- `evhost run` has no service to rely on.
     runs.pin(batch, job, assert(callee))
   end
@@ -97,7 +148,7 @@ local function make_call(batch, run, step, call)
   if not call.waits then
     step.status, step.value, step.finished = "ok", tostring(id), batch.now
   elseif callee then
-    callee.has_callers = 1
+    callee.has_callers = is_new and 1 or SHARED
     batch:save_run(callee)
   else
     take_outcome(step, batch:one(queries.last_record, { id = id }), batch.now)
@@ -180,7 +231,11 @@ function steps.suspend(batch, run, names)
     end
   end
   attempts.let_go(batch, run)
-  if is_ready then
+  local job = batch.locked[run.job]
+  if batch.draining and job.mode == "manual" and run.source ~= "enqueued" then
+    -- A foreground run that its user stops is over.
+    return attempts.give_up(batch, job, run, "skipped", attempts.SHUTTING_DOWN)
+  elseif is_ready then
     return runs.make_ready(batch, run, batch.now)
   end
   runs.set_status(batch, run, "suspended", deadline)
@@ -197,7 +252,7 @@ local function cancel_callees(batch, callers)
   for _, found in ipairs(batch:fetch(queries.run, waited_for)) do
     local job = loading.job(batch, found.job)
     local callee = job and loading.run(batch, job, found.id)
-    if job and callee then
+    if job and callee and callee.has_callers ~= SHARED then
       attempts.cancel(batch, job, callee)
     end
   end
@@ -210,9 +265,12 @@ local function answer_callers(batch, ended)
   for _, record in ipairs(ended) do
     record_of[record.run] = record
   end
-  local calls = batch:fetch(queries.calls_of, ended)
+  local calls, locked = batch:fetch(queries.calls_of, ended), #batch.extra
   for _, step in ipairs(calls) do
     callers[#callers + 1] = loading.job(batch, step.job) and { id = step.run } or nil
+  end
+  if #batch.extra > locked then -- another host could still change them while they were read
+    calls = batch:fetch(queries.calls_of, ended)
   end
   loading.runs(batch, queries.run, callers)
   for _, step in ipairs(calls) do
