@@ -7,22 +7,18 @@ local history = require "evhost.storage.history"
 local presence = require "evhost.storage.presence"
 local public = require "evhost.storage.public"
 local queries = require "evhost.storage.queries"
-local timetables = require "evhost.scheduler.timetable"
+local search = require "evhost.storage.search"
+local words = require "evhost.storage.words"
 
 local storage = {}
 
-local seconds = timetables.seconds
 local PAGE, PAGE_WITH_OUTPUT = 1000, 16
+
+-- These are about the request, and not about the state.
+local OF_REQUEST = { missing = true, invalid = true, declined = true }
 
 ---Where a script's state is.
 storage.locate = require("evhost.storage.location").find
-
----@class evhost.HostStatus
----@field name string
----@field pid integer
----@field machine string
----@field started number
----@field scheduling boolean false for `evhost run`, and for a host that is shutting down
 
 ---@class evhost.State
 ---@field location evhost.storage.Location
@@ -53,8 +49,7 @@ function State:close()
 end
 State.__close = State.close
 
----@private
----@param work function
+---@param work function gets the database, and the further arguments
 ---@param ... any
 ---@return any result
 ---@return any problem or its second result
@@ -65,34 +60,32 @@ function State:try(work, ...)
     return result, second
   end
   self.db:abort()
-  if result.kind == "missing" then
+  if OF_REQUEST[result.kind] then
     return nil, result.message, result.kind
   end
   return nil, ("cannot use the state at %s: %s"):format(self.location.display, result), result.kind
 end
 
 ---Runs `work` on one view of the state, and returns its first two results.
+---@param db evhost.storage.Database
+---@param work fun(db: evhost.storage.Database, view: evhost.storage.Presence, ...): any, any
+---@param ... any
+---@return any
+---@return any
+function storage.in_view(db, work, ...)
+  db:begin(false)
+  local first, second = work(db, presence.read(db, db:now()), ...)
+  db:commit()
+  return first, second
+end
+
+---The same, with a failure as a result.
 ---@param work fun(db: evhost.storage.Database, view: evhost.storage.Presence): any, any
 ---@return any
 ---@return any
 ---@return evhost.storage.ErrorKind? kind
 function State:read(work)
-  return self:try(function(db)
-    db:begin(false)
-    local first, second = work(db, presence.read(db, db:now()))
-    db:commit()
-    return first, second
-  end)
-end
-
----@param host evhost.scheduler.Host
----@return evhost.HostStatus
-local function status_of(host)
-  -- stylua: ignore
-  return {
-    name = host.name, pid = host.pid, machine = host.machine, started = seconds(host.started),
-    scheduling = host.scheduling_since ~= nil,
-  }
+  return self:try(storage.in_view, work)
 end
 
 ---The hosts that are alive, oldest first.
@@ -102,12 +95,12 @@ function State:hosts()
   return self:read(function(_, view)
     local hosts, dead = {}, presence.dead_service(view)
     for _, host in pairs(view.alive) do
-      hosts[#hosts + 1] = status_of(host)
+      hosts[#hosts + 1] = presence.describe(view, host)
     end
     table.sort(hosts, function(a, b)
       return a.started < b.started
     end)
-    return hosts, dead and status_of(dead)
+    return hosts, dead and presence.describe(view, dead)
   end)
 end
 
@@ -135,6 +128,21 @@ function storage.rows_named(db, name)
   return errors.raise("missing", "no job named '%s'%s", name, hint)
 end
 
+---@param db evhost.storage.Database
+---@param now integer
+---@param request table
+---@return evhost.storage.Filter
+function storage.filter(db, now, request)
+  local rows = request.job and storage.rows_named(db, request.job)
+  local zone = rows and rows[1].zone
+  -- stylua: ignore
+  return {
+    rows = rows, status = request.status, host = request.host, key = request.key,
+    text = request.text, since = words.read_time(request, "since", now, zone),
+    before = words.read_time(request, "before", now, zone),
+  }
+end
+
 ---Every job of the namespace by name, or the one that is named.
 ---@param name? string
 ---@return evhost.JobSummary[]? jobs
@@ -147,12 +155,12 @@ function State:jobs(name)
 end
 
 ---@class (private) evhost.storage.Listing
----@field name? string
+---@field request table
 ---@field left integer how many more records are wanted
 ---@field has_output? boolean
----@field rows? evhost.storage.JobRow[]
+---@field filter? evhost.storage.Filter
 ---@field names table<integer, string>
----@field after? evhost.storage.Record the last stored one that was read
+---@field place? evhost.storage.Place
 ---@field is_over? boolean
 
 ---@param db evhost.storage.Database
@@ -160,45 +168,31 @@ end
 ---@param listing evhost.storage.Listing
 ---@return evhost.storage.Record[]
 local function read_page(db, view, listing)
-  local records, names, unnamed = {}, listing.names, {}
-  if not listing.after then
-    listing.rows = listing.name and storage.rows_named(db, listing.name)
-    records = history.in_progress(db, view, listing.rows)
-    for _, row in ipairs(listing.rows or {}) do
-      names[row.id] = row.name
-    end
+  local records, filter = {}, listing.filter
+  if not filter then
+    filter = storage.filter(db, view.now, listing.request)
+    records = search.in_progress(db, view, filter)
   end
-  local rows = listing.rows
   local count = math.min(listing.left, listing.has_output and PAGE_WITH_OUTPUT or PAGE)
-  local page = rows and #rows == 1 and history.page_of_job(db, rows[1].id, listing.after, count)
-    or history.page(db, listing.after, count)
-  listing.after, listing.is_over = page[#page], #page < count or count == 0
-  for _, record in ipairs(page) do
-    records[#records + 1] = (not rows or names[record.job]) and record or nil
-  end
-  for _, record in ipairs(records) do
-    if not names[record.job] then
-      names[record.job], unnamed[#unnamed + 1] = "", { id = record.job }
-    end
-  end
-  for _, found in ipairs(db:fetch(queries.job_name, unnamed)) do
-    names[found.id] = found.name
-  end
+  local page, rest = search.page(db, filter, listing.place or search.start(filter), count)
+  listing.filter, listing.place, listing.is_over = filter, rest, not rest
+  history.name_jobs(db, table.move(page, 1, #page, #records + 1, records), listing.names)
   if listing.has_output then
     history.add_output(db, records)
   end
   return records
 end
 
----The latest records of one job or of all, newest first, with attempts in progress at the top.
----It reads in short transactions as it goes, so a reader that stands still holds nothing up.
----@param name? string
+---The latest records that a request of the query `runs` would find, newest first, with attempts in
+---progress at the top. It reads in short transactions as it goes, so a reader that stands still
+---holds nothing up.
+---@param request table
 ---@param limit integer math.maxinteger for all
 ---@param has_output? boolean
 ---@return fun(): evhost.JobRecord?, string?, evhost.storage.ErrorKind? next_record
-function State:records(name, limit, has_output)
+function State:records(request, limit, has_output)
   local listing, page, at =
-    { name = name, left = limit, has_output = has_output, names = {} }, {}, 0
+    { request = request, left = limit, has_output = has_output, names = {} }, {}, 0
   local function read_on(db, view)
     return read_page(db, view, listing)
   end
@@ -224,7 +218,7 @@ end
 ---@return evhost.JobRecord[]? records
 ---@return string? message
 function State:history(name, limit)
-  local records, next_record = {}, self:records(name, limit, true)
+  local records, next_record = {}, self:records({ job = name }, limit, true)
   while true do
     local record, problem = next_record()
     if not record then
@@ -234,14 +228,6 @@ function State:history(name, limit)
   end
 end
 
----Has the scheduler's own code carry out orders, in one transaction. Running hosts hear of it.
----@param orders evhost.scheduler.Order[]
----@return any[]? answers
----@return string? message
-function State:order(orders)
-  return self:try(require "evhost.scheduler.command", orders)
-end
-
 ---Pauses or resumes a job. An attempt in progress goes on.
 ---@param name string
 ---@param paused boolean
@@ -249,15 +235,9 @@ end
 ---@return string? message
 ---@return evhost.storage.ErrorKind? kind
 function State:set_paused(name, paused)
-  local rows, problem, kind = self:try(storage.rows_named, name)
-  local orders, answers = {}, nil
-  for i, row in ipairs(rows or {}) do
-    orders[i] = { job = row.name, message = { kind = paused and "pause" or "resume" } }
-  end
-  if rows then
-    answers, problem, kind = self:order(orders)
-  end
-  return answers and answers[1], problem, kind
+  local action, request = paused and "pause" or "resume", { who = "Lua", job = name }
+  local result, problem, kind = require("evhost.control").ask(self, action, request)
+  return result and result.jobs[1].changed, problem, kind
 end
 
 return storage

@@ -44,7 +44,7 @@ end
 return function(request)
   local count = request.count or request.json and DEFAULT_OBJECTS or DEFAULT_ROWS
   -- One more than the default shows whether that leaves any out.
-  local next_record, shown = state.records(request.job, request.count or count + 1), 0
+  local next_record, shown = state.records({ job = request.job }, request.count or count + 1), 0
   local function take()
     local record = shown < count and next_record() or nil
     shown = shown + (record and 1 or 0)

@@ -10,7 +10,7 @@ local DEFAULT_COUNT = 10
 ---@return evhost.JobRecord[] newest first
 local function latest_attempts(name, count)
   local attempts = {}
-  for record in state.records(name, math.maxinteger, true) do
+  for record in state.records({ job = name }, math.maxinteger, true) do
     if #attempts == count then
       break
     end

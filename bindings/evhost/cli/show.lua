@@ -1,6 +1,6 @@
 -- How the commands put times, durations and records into words.
 local output = require "evhost.cli.output"
-local schedule = require "evhost.schedule"
+local words = require "evhost.storage.words"
 
 local show = {}
 
@@ -20,47 +20,14 @@ local COLOURS = {
   suspended = "cyan",
 }
 
-local UNITS = { { "d", 86400 }, { "h", 3600 }, { "m", 60 }, { "s", 1 } }
-
--- State may come from a machine that knows other zones. The offset is printed either way.
-local zones = setmetatable({}, {
-  __index = function(known, name)
-    known[name] = name and schedule.zone(name) or schedule.zone() or assert(schedule.zone "UTC")
-    return known[name]
-  end,
-})
-
----@param time? number
----@param zone? string by default the local one
----@return string
-function show.time(time, zone)
-  return time and time <= show.END_OF_TIME and zones[zone or false]:format(time) or "-"
-end
-
----A period, exactly, as `ev.job` would read it.
----@param seconds number
----@return string
-function show.period(seconds)
-  local text, left = "", math.floor(seconds * 1e6 + 0.5)
-  for _, unit in ipairs(UNITS) do
-    local size = unit[2] * 1000000
-    text, left = left >= size and text .. left // size .. unit[1] or text, left % size
-  end
-  return left > 0 and ("%s%gms"):format(text, left / 1000) or text
-end
-
----@param record? evhost.JobRecord
----@return number? seconds
-function show.seconds_taken(record)
-  local started, finished = record and record.started, record and record.finished
-  return started and finished and math.max(math.floor((finished - started) * 1e6 + 0.5), 0) / 1e6
-end
+show.time, show.period, show.gist = words.time, words.period, words.gist
+show.schedule = words.schedule
 
 ---How long an attempt took, roughly.
 ---@param record? evhost.JobRecord
 ---@return string
 function show.took(record)
-  local seconds = show.seconds_taken(record)
+  local seconds = words.seconds_taken(record)
   if not seconds then
     return "-"
   elseif seconds < 1 then
@@ -74,24 +41,6 @@ end
 ---@return string
 function show.paint_status(status, text)
   return output.paint(text or status, COLOURS[status])
-end
-
----The start of an error's first line.
----@param problem? string
----@return string
-function show.gist(problem)
-  local line = (problem or ""):match "^[^\n]*"
-  local cut = #line > 200 and line:sub(1, 200):match "^(.*)[^\x80-\xbf]" or line
-  return cut == problem and cut or problem and cut .. " ..." or ""
-end
-
----@param job evhost.JobSummary
----@return string
-function show.schedule(job)
-  return job.cron
-    or job.every and "every " .. show.period(job.every)
-    or job.at and "at " .. show.time(job.at, job.zone)
-    or "-"
 end
 
 ---A record for JSON, where each field is always there.

@@ -33,18 +33,23 @@ local function advice(location)
   return "The state is made when the script first runs. " .. ELSEWHERE
 end
 
----@param writes? boolean
----@return evhost.State
-function state.open(writes)
-  output.begin()
+---@return evhost.storage.Location
+function state.locate()
   local location, unclear = registry.for_command {
     script = settings.script or settings.name,
     state = settings.state,
     name = settings.name,
   }
-  local opened, problem = store.open(location or exit.failure(unclear --[[@as string]]), writes)
+  return location or exit.failure(unclear --[[@as string]])
+end
+
+---@param writes? boolean
+---@return evhost.State
+function state.open(writes)
+  output.begin()
+  local location = state.locate()
+  local opened, problem = store.open(location, writes)
   if not opened then
-    ---@cast location -?
     exit.failure(location.kind == "memory" and problem or problem .. "\n" .. advice(location))
   end
   return opened --[[@as evhost.State]]
@@ -59,19 +64,19 @@ end
 function state.expect(answer, problem, kind)
   if answer ~= nil then
     return answer
-  elseif kind == "missing" then
+  elseif kind == "missing" or kind == "invalid" then
     return exit.usage(problem --[[@as string]], settings.command)
   end
   return exit.failure(problem --[[@as string]])
 end
 
 ---The latest records of one job or of all, newest first.
----@param name? string
+---@param filter table as for the query `runs`
 ---@param limit integer
 ---@param has_output? boolean
 ---@return fun(): evhost.JobRecord?
-function state.records(name, limit, has_output)
-  local next_record = state.open():records(name, limit, has_output)
+function state.records(filter, limit, has_output)
+  local next_record = state.open():records(filter, limit, has_output)
   return function()
     local record, problem, kind = next_record()
     return problem and state.expect(nil, problem, kind) or record

@@ -1,5 +1,5 @@
 -- evhost status: how each job is doing, and whether a host is running.
-local health = require "evhost.cli.health"
+local health = require "evhost.control.health"
 local output = require "evhost.cli.output"
 local show = require "evhost.cli.show"
 local state = require "evhost.cli.state"
@@ -66,27 +66,12 @@ end
 
 ---@param job evhost.JobSummary
 local function print_remarks(job)
-  local oldest = job.running[#job.running]
-  if health.has_failed(job) and not job.retired then
-    local retry = job.retry and ", and is retried at " .. show.time(job.retry, job.zone) or ""
-    remark(job, "red", ("the last run failed%s: %s"):format(retry, show.gist(job.last.error)))
+  for _, problem in ipairs(health.problems(job)) do
+    remark(job, "red", problem)
   end
-  if job.overdue then
-    remark(job, "red", "overdue since " .. show.time(job.overdue, job.zone))
-  end
-  if job.missed then
-    remark(
-      job,
-      "red",
-      job.retired and "no host declares it, and it still owed a run" or "its latest run was missed"
-    )
-  end
-  if job.orphaned then
-    remark(job, "red", "the only host that declared it is gone")
-  end
-  if job.ahead then
-    local text = "it waits for the clock to pass %s; if the clock is right, use `evhost resume`"
-    remark(job, "red", text:format(show.time(job.ahead, job.zone)))
+  if job.paused_until or job.pause_reason then
+    local ends = job.paused_until and " until " .. show.time(job.paused_until, job.zone) or ""
+    remark(job, "yellow", "paused" .. ends .. (job.pause_reason and ": " .. job.pause_reason or ""))
   end
   if job.waiting > job.queued + (job.retry and 1 or 0) or job.failed > 0 or job.oldest_ready then
     local age = job.oldest_ready
@@ -94,12 +79,8 @@ local function print_remarks(job)
     local text = ("%d waiting, %d running, %d failed"):format(job.waiting, #job.running, job.failed)
     remark(job, "cyan", text .. (age or ""))
   end
-  if oldest then
-    local text = job.stuck and "stuck behind its run of " or "running since "
-    local others = #job.running > 1 and (", %d at once"):format(#job.running) or ""
-    local queued = job.queued > 0 and (", %d queued"):format(job.queued) or ""
-    text = text .. show.time(oldest.started, job.zone) .. others .. queued
-    remark(job, job.stuck and "red" or "cyan", text)
+  if job.running[1] and not job.stuck then
+    remark(job, "cyan", "running since " .. health.describe_running(job))
   end
 end
 
@@ -121,8 +102,7 @@ local function print_for_people(jobs, hosts, dead)
     output.line(text:format(host.pid, output.safe(host.machine), show.time(host.started)))
   end
   if dead then
-    local text = "No host is running: pid %d on %s has died."
-    output.line(output.paint(text:format(dead.pid, output.safe(dead.machine)), "red"))
+    output.line(output.paint(output.safe(health.describe_death(dead)), "red"))
   elseif not hosts[1] then
     output.line(output.paint("No host is running.", "yellow"))
   end
@@ -149,6 +129,8 @@ local function print_json(jobs, hosts)
       orphaned = job.orphaned or job.hostless,
       retry = job.retry or json.null,
       paused = job.paused,
+      paused_until = job.paused_until or json.null,
+      pause_reason = job.pause_reason or json.null,
       removed = job.retired,
       overdue = job.overdue ~= nil,
       stuck = job.stuck,
@@ -172,7 +154,8 @@ return function(request)
   opened:close()
   if request.prometheus then
     -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
-    require "evhost.cli.prometheus"(jobs, hosts, opened.location.namespace)
+    local lines = require("evhost.control.metrics").of_jobs(jobs, #hosts, opened.location.namespace)
+    output.line(table.concat(lines, "\n"))
     return output.finish(nil, true)
   end
   output.exit_code = dead and not request.job and 1 or output.exit_code

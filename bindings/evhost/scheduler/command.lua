@@ -8,33 +8,22 @@ local loading = require "evhost.scheduler.loading"
 local queries = require "evhost.storage.queries"
 local thread = require "evhost.thread"
 
+local command = {}
+
 local MOST_TRIES = 20
 
 -- Its id makes a run that it awaits one that any host may be waiting for.
 local ME = { id = -1, name = select(3, thread.identity()) }
 
----@class evhost.scheduler.Order
----@field job string
----@field message evhost.scheduler.Message
+local LOOK = { kind = "look" }
 
 ---@param batch evhost.scheduler.Batch
----@param orders evhost.scheduler.Order[]
----@param needed string[]
-local function fill(batch, orders, needed)
-  for ticket, order in ipairs(orders) do
-    order.message.ticket = ticket
-    batch.declared:post(order.job, order.message)
-  end
-  for _, name in ipairs(needed) do
-    batch.declared:post(name, { kind = "look" })
-  end
+---@param work function
+---@param jobs evhost.scheduler.Job[]
+---@return any result
+local function transact(batch, work, jobs)
+  local db = batch.db
   batch.jobs, batch.messages = batch.declared.wake_times:take(0, math.maxinteger, false)
-end
-
----@param batch evhost.scheduler.Batch
----@return any[] answers
-local function transact(batch)
-  local db, answers = batch.db, {}
   db:begin(true)
   local versions = loading.lock_jobs(batch)
   local hosts = db:send(queries.live_hosts)
@@ -48,40 +37,51 @@ local function transact(batch)
   if gone[1] or missing[1] then
     errors.raise("missing", "no job named '%s'", (gone[1] or missing[1]).name)
   end
+  local result = work(batch, jobs)
   advance(batch)
   db:announce(batch.alive)
   db:commit()
-  local handlers = setmetatable({}, {
-    __index = function()
-      return type
-    end,
-  })
-  function handlers.answer(_, ticket, answer)
-    answers[ticket] = answer
-  end
-  thread.dispatch(table.concat(batch.events), handlers, answers)
-  return answers
+  return result
 end
 
----Carries the orders out, in one transaction.
+---Reads together what these messages, which the work is about to read, would ask for one by one.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param messages evhost.scheduler.Message[]
+function command.read_ahead(batch, job, messages)
+  batch.messages[job] = messages
+  loading.read_ahead(batch)
+  batch.messages[job] = { LOOK }
+end
+
+---Does `work` in one transaction, under the locks of the jobs. Running hosts hear of it.
+---@generic T
 ---@param db evhost.storage.Database
----@param orders evhost.scheduler.Order[]
----@return any[] answers
-return function(db, orders)
-  local needed = {}
-  for try = 1, MOST_TRIES do
-    local batch = Batch.new(db, Declared.new(0))
-    fill(batch, orders, needed)
-    local has_worked, result = xpcall(transact, errors.catch, batch)
+---@param rows { name: string }[]
+---@param work fun(batch: evhost.scheduler.Batch, jobs: evhost.scheduler.Job[]): T
+---@return T
+function command.run(db, rows, work)
+  local needed, tries = {}, 0
+  while true do
+    local batch, jobs = Batch.new(db, Declared.new(0)), {}
+    for i, row in ipairs(rows) do
+      jobs[i] = batch.declared:post(row.name, LOOK)
+    end
+    for _, name in ipairs(needed) do
+      batch.declared:post(name, LOOK)
+    end
+    local has_worked, result = xpcall(transact, errors.catch, batch, work, jobs)
     if has_worked then
       return result
     end
     ---@cast result any
     db:abort(result.kind)
-    if result.kind ~= "conflict" and result.kind ~= "busy" or try == MOST_TRIES then
+    tries = tries + 1
+    if result.kind ~= "conflict" and result.kind ~= "busy" or tries == MOST_TRIES then
       error(result, 0)
     end
     needed[#needed + 1] = batch.needed and batch.needed.name
   end
-  return {}
 end
+
+return command

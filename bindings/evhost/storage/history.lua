@@ -9,14 +9,17 @@ local history = {}
 history.HOST_DIED = "its host stopped while it ran"
 history.UNDECLARED = "no host declares the job any more"
 
-local KINDS = { "ok", "failed", "skipped", "retryable", "open", "held", "unreported" }
+---The commonest come first.
+history.KINDS = { "ok", "failed", "retryable", "open", "held", "unreported", "skipped" }
+
 local LAST = math.maxinteger
 
-local OF_JOB = queries.RECORDS
-  .. "job = :job AND kind = :kind AND number < :number ORDER BY number DESC LIMIT :count"
-local OF_NAMESPACE = queries.RECORDS
-  .. [[namespace = $namespace AND (finished, number, run) < (:finished, :number, :run)
-  ORDER BY finished DESC, number DESC, run DESC LIMIT :count]]
+local OF_JOB = queries.RECORDS .. "job = :job AND kind = :kind ORDER BY number DESC LIMIT :count"
+local NUMBERED = [[SELECT run, job, status, source, due, attempt, started, finished, host_name,
+  error, key FROM evhost_history WHERE job = :id AND kind = :kind AND number = :number]]
+local LAST_FAILURES = [[SELECT run FROM evhost_history AS h
+  WHERE job = :job AND kind = :kind AND status IN ('failed', 'timeout', 'interrupted')
+  AND number = (SELECT max(number) FROM evhost_history WHERE run = h.run)]]
 local BUSY_JOBS = queries.jobs
   .. [[ AND (unfinished > 0 OR done IS NULL AND schedule LIKE 'at %'
   AND host NOT IN (SELECT id FROM evhost_hosts WHERE namespace = $namespace AND ended IS NULL))]]
@@ -38,31 +41,80 @@ function history.add_output(db, records)
   output.read(db, printed)
 end
 
----The next stored records of a job, newest first.
----@param db evhost.storage.Database
----@param job integer
----@param after? evhost.storage.Record the last of the page before
+---@param records evhost.storage.Record[] of one job
 ---@param count integer
----@return evhost.storage.Record[]
-function history.page_of_job(db, job, after, count)
-  local wanted = {}
-  for i, kind in ipairs(KINDS) do
-    wanted[i] = { job = job, kind = kind, number = after and after.number or LAST, count = count }
-  end
-  local records = db:fetch(OF_JOB, wanted)
+---@return evhost.storage.Record[] the newest of them, newest first
+function history.newest(records, count)
   table.sort(records, is_later)
   return table.move(records, 1, math.min(count, #records), 1, {})
 end
 
----The same for all jobs, by when the records ended.
 ---@param db evhost.storage.Database
----@param after? evhost.storage.Record
----@param count integer
----@return evhost.storage.Record[]
-function history.page(db, after, count)
-  local from = after or { finished = LAST, number = LAST, run = LAST }
-  local wanted = { finished = from.finished, number = from.number, run = from.run, count = count }
-  return db:fetch(OF_NAMESPACE, { wanted })
+---@param records evhost.storage.Record[]
+---@param names table<integer, string> by job; gets those that it lacks
+---@return table<integer, string> names
+function history.name_jobs(db, records, names)
+  local unnamed = {}
+  for _, record in ipairs(records) do
+    if not names[record.job] then
+      names[record.job], unnamed[#unnamed + 1] = "", { id = record.job }
+    end
+  end
+  for _, found in ipairs(db:fetch(queries.job_name, unnamed)) do
+    names[found.id] = found.name
+  end
+  return names
+end
+
+---The record of each job's latest attempt, without its payload and result.
+---@param db evhost.storage.Database
+---@param rows evhost.storage.JobRow[]
+---@return table<integer, evhost.storage.Record> by job
+function history.last_attempts(db, rows)
+  local found = {}
+  for _, kind in ipairs(history.KINDS) do
+    local wanted = {}
+    for _, row in ipairs(rows) do
+      if row.last_attempt and not found[row.id] then
+        wanted[#wanted + 1] = { id = row.id, kind = kind, number = row.last_attempt }
+      end
+    end
+    for _, record in ipairs(db:fetch(NUMBERED, wanted)) do
+      found[record.job] = record
+    end
+  end
+  return found
+end
+
+---@param db evhost.storage.Database
+---@param job integer
+---@return integer[] ids of the runs that have ended in failure, in order
+function history.failed_runs(db, job)
+  local wanted, ids = {}, {}
+  for i, kind in ipairs { "retryable", "failed", "held", "unreported" } do
+    wanted[i] = { job = job, kind = kind }
+  end
+  for i, record in ipairs(db:fetch(LAST_FAILURES, wanted)) do
+    ids[i] = record.run
+  end
+  table.sort(ids)
+  return ids
+end
+
+---A record that ends a run between two attempts has the number of the one that never began.
+---@param stored evhost.storage.Run|evhost.storage.Record
+---@return integer
+function history.attempts_begun(stored)
+  local is_unstarted = not stored.id and not stored.started and stored.attempt > 0
+  return stored.attempt - (is_unstarted and 1 or 0)
+end
+
+---Into the order in which they were reached.
+---@param steps evhost.storage.Step[]
+function history.sort_steps(steps)
+  table.sort(steps, function(a, b)
+    return (a.position or LAST) < (b.position or LAST)
+  end)
 end
 
 ---@param view evhost.storage.Presence
@@ -79,6 +131,16 @@ local function unrecorded(view, run, status, problem)
     output_size = run.output_size, key = run.key, payload = run.payload,
     host_name = host and host.name,
   }
+end
+
+---@param view evhost.storage.Presence
+---@param run evhost.storage.Run one whose attempt has begun
+---@return evhost.storage.Record
+function history.under_way(view, run)
+  if run.status == "running" and not view.alive[run.host] then
+    return unrecorded(view, run, "interrupted", history.HOST_DIED)
+  end
+  return unrecorded(view, run, run.status == "running" and "running" or "suspended")
 end
 
 ---What a job that has left the script still owed. It is recorded once it is clear that no host is
@@ -128,13 +190,8 @@ function history.in_progress(db, view, rows)
   local open = db:send(queries.overlapping_runs, overlapping)
   for _, runs in ipairs { open, db:fetch(queries.hosted_runs, running) } do
     for _, run in ipairs(runs) do
-      if run.status == "running" and not view.alive[run.host] then
-        table.insert(records, unrecorded(view, run, "interrupted", history.HOST_DIED))
-      elseif run.status == "running" or run.started and not is_removed[run.job] then
-        table.insert(
-          records,
-          unrecorded(view, run, run.status == "running" and "running" or "suspended")
-        )
+      if run.status == "running" or run.started and not is_removed[run.job] then
+        table.insert(records, history.under_way(view, run))
       end
     end
   end
@@ -158,7 +215,11 @@ function history.of_job(db, now, name, limit)
   end
   local records = history.in_progress(db, presence.read(db, now), { row })
   records = table.move(records, 1, math.min(#records, limit), 1, {})
-  local ended = history.page_of_job(db, row.id, nil, limit - #records)
+  local wanted = {}
+  for i, kind in ipairs(history.KINDS) do
+    wanted[i] = { job = row.id, kind = kind, count = limit - #records }
+  end
+  local ended = history.newest(db:fetch(OF_JOB, wanted), limit - #records)
   history.add_output(db, table.move(ended, 1, #ended, #records + 1, records))
   return records
 end
@@ -199,9 +260,7 @@ function history.details(db, name, ref)
   end
   local id = run and run.id or assert(record).run
   local steps = (run or record).has_steps and db:fetch(queries.steps, { { id = id } }) or {}
-  table.sort(steps, function(a, b)
-    return (a.position or LAST) < (b.position or LAST)
-  end)
+  history.sort_steps(steps)
   return { run = run, record = record, steps = steps }
 end
 

@@ -1,5 +1,6 @@
 -- What the list of hosts says to a reader: who is there, and what has become of a job's declarer.
 local queries = require "evhost.storage.queries"
+local seconds = require("evhost.scheduler.timetable").seconds
 
 local presence = {}
 
@@ -27,6 +28,31 @@ function presence.read(db, now)
     end
   end
   return view
+end
+
+---@class evhost.HostStatus
+---@field id string
+---@field name string
+---@field pid integer
+---@field machine string
+---@field started number
+---@field alive boolean
+---@field scheduling boolean false for `evhost run`, and for a host that is shutting down
+---@field ended? number
+---@field outcome? "left"|"died"
+
+---@param view evhost.storage.Presence
+---@param host evhost.scheduler.Host
+---@return evhost.HostStatus
+function presence.describe(view, host)
+  local is_alive = view.alive[host.id] ~= nil
+  -- stylua: ignore
+  return {
+    id = tostring(host.id), name = host.name, pid = host.pid, machine = host.machine,
+    started = seconds(host.started), alive = is_alive, ended = host.ended and seconds(host.ended),
+    scheduling = is_alive and host.scheduling_since ~= nil,
+    outcome = not is_alive and (host.outcome or "died") or nil,
+  }
 end
 
 ---The service's last host, if that was killed or failed, and none has taken its place.

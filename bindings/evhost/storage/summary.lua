@@ -1,6 +1,6 @@
 -- How each job is doing, from its row, its unfinished runs and its latest attempt.
+local conditions = require "evhost.storage.conditions"
 local history = require "evhost.storage.history"
-local presence = require "evhost.storage.presence"
 local public = require "evhost.storage.public"
 local queries = require "evhost.storage.queries"
 local schema = require "evhost.storage.schema"
@@ -9,23 +9,15 @@ local timetables = require "evhost.scheduler.timetable"
 
 local seconds = timetables.seconds
 
----@class evhost.JobSummary
+---@class evhost.JobSummary: evhost.JobCondition
 ---@field name string
 ---@field cron? string at most one of `cron` (perhaps "@reboot"), `every` and `at` is set
 ---@field every? number
 ---@field at? number
 ---@field zone string
 ---@field next? number when it next starts, jitter included; nil while it is paused
----@field paused boolean
 ---@field paused_until? number
 ---@field pause_reason? string
----@field overdue? number since when an occurrence has been waiting, if that is over a minute
----@field stuck boolean whether an occurrence was skipped or queued behind a run that still goes on
----@field missed boolean whether its latest occurrence was
----@field ahead? number the time that it waits for the clock to pass, if that is hours away
----@field retired boolean whether it has left the script
----@field orphaned boolean whether only a host that is gone declared it
----@field hostless boolean whether the service has died
 ---@field running evhost.JobRecord[] newest first
 ---@field retry? number when a failed attempt is next tried again
 ---@field queued integer behind another run, for `overlap`
@@ -34,10 +26,10 @@ local seconds = timetables.seconds
 ---@field oldest_ready? number how long the oldest run that could start has waited
 ---@field last? evhost.JobRecord the latest attempt that ended
 ---@field recent evhost.JobStatus[] of up to 20 records, oldest first
+---@field attempts integer that have ended, ever
+---@field failures integer among those
+---@field time_spent number by them
 
-local LAST_KINDS = { "ok", "failed", "retryable", "open", "held", "unreported", "skipped" }
-local NUMBERED = [[SELECT run, job, status, source, due, attempt, started, finished, host_name,
-  error, key FROM evhost_history WHERE job = :id AND kind = :kind AND number = :number]]
 local FIRST_READY = "SELECT job, priority, ready FROM evhost_runs WHERE "
   .. schema.READY
   .. " AND job = :job AND host = 0 AND priority < :priority ORDER BY priority DESC, ready LIMIT 1"
@@ -58,39 +50,11 @@ local function describe_schedule(db, job, row, now)
   elseif kind ~= "none" then
     job.cron = kind == "cron" and detail or "@reboot"
   end
-  local timetable, cursor = not job.paused and timetables.of_row(row), row.cursor
-  if not timetable or job.retired then
-    return
-  elseif row.paused then -- a pause that has run out, and that no host has ended yet
-    cursor = cursor and math.max(cursor, row.paused_until)
-  elseif cursor and cursor > now then
-    local gap = row.has_gaps and db:one(queries.next_gap, { id = row.id, time = now })
-    cursor = gap and math.max(gap.cursor, gap.is_open and 0 or now) or cursor
-    job.ahead = timetables.is_ahead(row, now) and not gap and seconds(cursor) or nil
-  end
-  local upcoming = timetable:next(math.max(cursor or math.mininteger, now - row.jitter))
-  job.next = upcoming and seconds(upcoming + row.jitter)
-  local owed = cursor and timetable:next(cursor)
-  if owed and now - (owed + row.jitter) > timetables.ON_TIME then
-    job.overdue = seconds(owed + row.jitter)
-  end
-end
-
----Most are found at the first try.
----@param db evhost.storage.Database
----@param rows evhost.storage.JobRow[]
----@param by_id table<integer, evhost.JobSummary>
-local function add_last_attempts(db, rows, by_id)
-  for _, kind in ipairs(LAST_KINDS) do
-    local wanted = {}
-    for _, row in ipairs(rows) do
-      if row.last_attempt and not by_id[row.id].last then
-        wanted[#wanted + 1] = { id = row.id, kind = kind, number = row.last_attempt }
-      end
-    end
-    for _, record in ipairs(db:fetch(NUMBERED, wanted)) do
-      by_id[record.job].last = public.record(by_id[record.job].name, record)
-    end
+  local timetable = not (job.paused or job.retired) and timetables.of_row(row)
+  if timetable then
+    local cursor = conditions.cursor(db, row, now)
+    local upcoming = timetable:next(math.max(cursor or math.mininteger, now - row.jitter))
+    job.next = upcoming and seconds(upcoming + row.jitter)
   end
 end
 
@@ -120,12 +84,10 @@ local function add_backlog(db, rows, by_id, now)
   end
 end
 
----@param db evhost.storage.Database
----@param view evhost.storage.Presence
----@param rows evhost.storage.JobRow[]
 ---@param by_id table<integer, evhost.JobSummary>
-local function add_work(db, view, rows, by_id)
-  local records, open = history.in_progress(db, view, rows)
+---@param records evhost.storage.Record[] in progress
+---@param open evhost.storage.Run[]
+local function add_work(by_id, records, open)
   for _, stored in ipairs(records) do
     local job = by_id[stored.job]
     local record = public.record(job.name, stored)
@@ -133,7 +95,6 @@ local function add_work(db, view, rows, by_id)
       table.insert(job.running, record)
     elseif record.status ~= "suspended" then
       job.last = job.last or record.started and record or nil
-      job.missed = job.missed or record.error == history.UNDECLARED
       table.insert(job.recent, record.status)
     end
   end
@@ -152,33 +113,32 @@ end
 ---@param rows evhost.storage.JobRow[]
 ---@return evhost.JobSummary[] jobs by name
 return function(db, view, rows)
-  local jobs, by_id, is_dead = {}, {}, presence.dead_service(view) ~= nil
   table.sort(rows, function(a, b)
     return a.name < b.name
   end)
+  local jobs, by_id = {}, {}
+  local known, records, open = conditions.of(db, view, rows)
   for i, row in ipairs(rows) do
-    local absence = not row.done and presence.absence(view, row)
-    local is_paused = row.paused ~= nil and (row.paused_until or math.maxinteger) > view.now
-    local is_over = row.done and presence.absence(view, row) == "removed"
-    local is_retired = absence == "removed" or is_over or false
+    local is = known[i]
     -- stylua: ignore
     local job = {
-      name = row.name, zone = row.zone or "UTC", paused = is_paused, retired = is_retired,
-      orphaned = absence == "orphaned", hostless = is_dead and not row.done, stuck = false,
-      missed = row.trouble == "missed" and (not is_retired or timetables.is_one_shot(row.schedule)),
-      running = {}, queued = 0, waiting = row.unfinished - row.running, failed = row.kept_retryable,
-      recent = statuses.from_letters(row.recent),
-      pause_reason = is_paused and row.pause_reason or nil,
-      paused_until = is_paused and row.paused_until and seconds(row.paused_until) or nil,
+      name = row.name, zone = row.zone or "UTC", paused = is.paused or false,
+      retired = is.retired or false, orphaned = is.orphaned or false, stuck = is.stuck or false,
+      hostless = is.hostless or false, missed = is.missed or false, failing = is.failing or false,
+      overdue = is.overdue, ahead = is.ahead, running = {}, queued = 0,
+      waiting = row.unfinished - row.running, failed = row.kept_retryable,
+      recent = statuses.from_letters(row.recent), attempts = row.attempts or 0,
+      failures = row.failures or 0, time_spent = seconds(row.time_spent or 0),
+      pause_reason = is.paused and row.pause_reason,
+      paused_until = is.paused and row.paused_until and seconds(row.paused_until),
     }
     describe_schedule(db, job, row, view.now)
     jobs[i], by_id[row.id] = job, job
   end
   add_backlog(db, rows, by_id, view.now)
-  add_work(db, view, rows, by_id)
-  add_last_attempts(db, rows, by_id)
-  for i, job in ipairs(jobs) do
-    job.stuck = job.running[1] ~= nil and (rows[i].trouble == "stuck" or job.queued > 1)
+  add_work(by_id, records, open)
+  for id, record in pairs(history.last_attempts(db, rows)) do
+    by_id[id].last = by_id[id].last or public.record(by_id[id].name, record)
   end
   return jobs
 end

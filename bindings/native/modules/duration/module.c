@@ -1,5 +1,6 @@
-// evhost.duration: reads durations in a thread, where the loop's module cannot be loaded.
+// evhost.duration: reads durations, and waits them out, in a thread that has no loop.
 #include <lauxlib.h>
+#include <poll.h>
 
 #include "core/loop/duration.h"
 
@@ -14,7 +15,14 @@ static int parse(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg functions[] = {{"parse", parse}, {NULL, NULL}};
+static int block(lua_State *L) {
+  lua_Number seconds = luaL_checknumber(L, 1);
+  luaL_argcheck(L, seconds >= 0 && seconds <= 3600, 1, "out of range");
+  (void)poll(NULL, 0, (int)(seconds * 1000));
+  return 0;
+}
+
+static const luaL_Reg functions[] = {{"parse", parse}, {"sleep", block}, {NULL, NULL}};
 
 __attribute__((visibility("default"))) int luaopen_evhost_duration(lua_State *L) {
   luaL_newlib(L, functions);
