@@ -43,6 +43,7 @@
 ---@field has_gaps evhost.storage.Flag
 ---@field has_details evhost.storage.Flag whether any record has had output or steps
 ---@field open? evhost.storage.Run[] not stored: the overlapping runs, oldest first
+---@field quiet_until? integer not stored: its schedule needs no look before this
 ---@field is_new? boolean not stored
 ---@field epoch? integer not stored: the database's, when this was known to be current
 
@@ -77,7 +78,7 @@
 ---@field records? integer of its earlier attempts
 ---@field output_size? integer
 ---@field has_steps evhost.storage.Flag
----@field has_callers evhost.storage.Flag
+---@field has_callers? 1|2 2 if a call found it by its key
 ---@field awaited? integer by which host; -1 by several
 ---@field key? string
 ---@field unique_for? integer

@@ -54,6 +54,7 @@ local MOST_CONFLICTS = 20
 ---@field horizon? integer
 ---@field taken_at? integer
 ---@field was_full? boolean
+---@field has_more_claims? boolean
 ---@field has_news? boolean
 ---@field needs_sweep? boolean
 ---@field listening boolean
@@ -210,7 +211,7 @@ function Scheduler:work(steady, is_woken)
   elseif self.hosts.registered and not self.failing_since then
     self:look_around(steady, is_woken)
   end
-  self.was_full = false
+  self.was_full, self.has_more_claims = false, false
   if self:has_work(steady) and not transaction.run(self) then
     self:start_afresh "the other hosts took this one for dead: stopping its runs, and joining again"
     transaction.run(self)
@@ -320,7 +321,8 @@ function Scheduler:step(bytes, is_woken)
   if self.asked or self.events[1] or wake ~= first or math.abs(self.drift - drift) > 1000 then
     local condition = self.failing_since and "failing" or declared:is_behind() and "behind"
     wake = self.failing_since and wall + self.retry_at - steady or wake and wake - self.skew
-    table.insert(self.events, 1, pack("plan", self.asked, wake, condition, self.was_full))
+    local more = self.was_full and "jobs" or self.has_more_claims and "claims"
+    table.insert(self.events, 1, pack("plan", self.asked, wake, condition, more))
   end
   local events = self.events
   self.events, self.asked, self.horizon = {}, false, nil

@@ -8,6 +8,7 @@ function work.begin(world)
   world.claims, world.starts, world.serial = {}, {}, 0
   world.tokens, world.acknowledged, world.oks = 0, {}, {}
   world.saved_steps, world.sent, world.flows = {}, {}, {}
+  world.locks = {}
   world.additions = { asked = 0, made = 0 }
 end
 
@@ -35,7 +36,7 @@ local function count_running(world, matches)
 end
 
 local function check_limits(world, attempt)
-  local policy, lock = world.jobs[attempt.job].policy, attempt.resumption.lock
+  local policy, lock = world.jobs[attempt.job].policy, world.locks[attempt.payload]
   assert(count_running(world, function(other)
     return other.job == attempt.job
   end) <= policy.concurrency, "concurrency exceeded: " .. attempt.job)
@@ -43,7 +44,7 @@ local function check_limits(world, attempt)
     return world.jobs[other.job].policy.locks
   end) <= 3, "named limit exceeded")
   assert(count_running(world, function(other)
-    return lock and other.resumption.lock == lock
+    return lock and world.locks[other.payload] == lock
   end) <= 1, "lock held twice")
   if policy.rate then
     table.insert(world.starts, world.steady)
@@ -116,6 +117,7 @@ local function add_run(world, host, name, kind)
   local options = { lock = math.random(3) == 1 and "lock" .. math.random(2) or nil }
   options.after = math.random(3) == 1 and math.random(100) * SECOND or nil
   options.lock = name == "flow" and options.lock or nil
+  world.locks[token] = options.lock
   local message = { kind = kind, payloads = { token }, value = token, options = options }
   host:post(name, message, function(answer)
     world.acknowledged[token] = kind == "trigger" and answer or answer.ids[1]

@@ -20,7 +20,6 @@ local PROGRESS_DELAY = 1
 ---@field used? integer microseconds of its timeout
 ---@field printed? integer bytes of output
 ---@field steps? table<string, evhost.jobs.SavedStep>
----@field lock? string
 
 ---@class evhost.jobs.Attempt: evhost.jobs.Runner
 ---@field engine evhost.jobs.Engine

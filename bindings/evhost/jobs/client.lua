@@ -54,15 +54,15 @@ function Client.new(locate, engine, events)
   local self =
     setmetatable({ locate = locate, engine = engine, outbox = {}, inbox = "", read = 0 }, Client)
   self.needed, self.deferred, self.reports, self.sent, self.queued = 0, 0, {}, 0, 0
-  local function plan(_, answered, wake, condition, was_full)
+  local function plan(_, answered, wake, condition, more)
     self.waiting = self.waiting and not answered
     self.wake, self.condition = wake and wake / 1e6, condition
     if answered and not condition and not self.reports[1] then
       self.has_news = false
     end
     -- The plan comes before its events, so the thread works on the next batch during this one.
-    if self.port and was_full and condition == "behind" and not self.waiting then
-      self:send(true)
+    if self.port and more and condition == "behind" and not self.waiting then
+      self:send(more == "jobs")
     end
   end
   self.events = setmetatable({ plan = plan }, { __index = events })

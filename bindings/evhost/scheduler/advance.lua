@@ -30,9 +30,17 @@ local function read_messages(batch, job)
   local messages = batch.messages[job] or NONE
   for i = 1, #messages do
     local message = messages[i]
-    local answer, problem = read[message.kind](batch, job, message)
-    if message.ticket and message.kind ~= "trigger" then
-      batch:emit("answer", message.ticket, answer, problem)
+    local kind = message.kind
+    local answer, problem = read[kind](batch, job, message)
+    if kind == "finish" then
+      batch:send_early()
+    elseif kind == "trigger" then
+      batch.triggered[job] = true
+    else
+      job.row.quiet_until = nil
+      if message.ticket then
+        batch:emit("answer", message.ticket, answer, problem)
+      end
     end
   end
 end
@@ -54,13 +62,28 @@ local function trigger(batch, job, message)
   overlap.admit(batch, job, run)
 end
 
+---Hosts take turns at a job, and the others look a little later.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param time integer
+local function wake_in_turn(batch, job, time)
+  if batch.turns > 1 and (job.id + job.row.records) % batch.turns ~= batch.turn then
+    time = time + max(0, min(claims.STAND_IN, (time - batch.now) // 2))
+  end
+  batch:wake(job, time)
+end
+
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
 ---@return boolean has_more whether any occurrence is still to come
 local function follow_schedule(batch, job)
-  local row, timetable =
-    job.row, --[[@as evhost.storage.JobRow]]
-    timetables.of_job(job)
+  local row = job.row
+  if row.quiet_until and row.quiet_until > batch.now then
+    wake_in_turn(batch, job, row.quiet_until)
+    return true
+  end
+  local timetable = timetables.of_job(job)
+  row.quiet_until = nil
   if row.host ~= batch.host and not batch.alive[row.host] then
     declarations.take_over(batch, job)
   elseif not declarations.in_force(job) then
@@ -76,10 +99,12 @@ local function follow_schedule(batch, job)
     return true
   end
   local wake, behind = occurrences.account(batch, job, timetable)
-  if wake and batch.turns > 1 and (job.id + row.records) % batch.turns ~= batch.turn then
-    wake = wake + max(0, min(claims.STAND_IN, (wake - batch.now) // 2))
+  if wake and not behind and not row.paused and row.cursor <= batch.now then
+    row.quiet_until = wake
   end
-  batch:wake(job, wake)
+  if wake then
+    wake_in_turn(batch, job, wake)
+  end
   local current = behind and overlap.current(row)
   if current and current.host ~= batch.host then
     batch:wake(job, batch.now + (current.status == "running" and POLL or SLOW_POLL))
@@ -105,7 +130,7 @@ local function start_occurrences(batch, job)
   if is_scheduled then
     batch.done[job] = not follow_schedule(batch, job) or nil
   end
-  local messages = batch.messages[job] or NONE
+  local messages = batch.triggered[job] and batch.messages[job] or NONE
   for i = 1, #messages do
     if messages[i].kind == "trigger" then
       trigger(batch, job, messages[i])
@@ -181,6 +206,7 @@ return function(batch)
   steps.follow_calls(batch)
   for i = 1, #jobs do
     start_occurrences(batch, jobs[i])
+    batch:send_early()
   end
   local held_back = claims.promote(batch)
   hand_on_locks(batch)
@@ -191,6 +217,8 @@ return function(batch)
     batch:look_again()
   end
   limits.settle(batch)
+  local details = events.read_details(batch) -- before pruning can take any
+  pruning.prune(batch)
   for i = 1, #jobs do
     plan(batch, jobs[i])
   end
@@ -200,9 +228,9 @@ return function(batch)
       batch:wake(job, job.mode ~= "other" and batch.now or nil)
     end
   end
-  events.describe(batch)
-  pruning.prune(batch)
   forget(batch)
-  write_values(batch)
   batch:finish()
+  events.describe(batch, details)
+  write_values(batch)
+  batch:flush()
 end

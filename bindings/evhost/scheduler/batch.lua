@@ -34,7 +34,7 @@ local pack = require("evhost.thread").pack
 ---@field keys table<string, evhost.scheduler.KeyHolders>
 ---@field steps table<string, evhost.storage.Step|false>
 ---@field seen_runs evhost.storage.Run[]
----@field grown table<evhost.scheduler.Job, integer> how many records each has gained
+---@field grown table<evhost.scheduler.Job, integer> how many records each has gained too many
 ---@field long_output table<evhost.scheduler.Job, true>
 ---@field requests evhost.scheduler.ValueRequest[]
 ---@field forgotten evhost.scheduler.Job[]
@@ -42,12 +42,14 @@ local pack = require("evhost.thread").pack
 ---@field has_more_inbox? boolean
 ---@field on_progress? function
 ---@field noted_starts table<evhost.storage.Run, true>
+---@field triggered evhost.scheduler.JobSet
 ---@field refused evhost.scheduler.Job[] that nobody has declared
 ---@field has_departure? boolean whether it has struck a host off
 ---@field has_swept? boolean
 ---@field was_scheduling_since? integer
 ---@field chores_written? integer
 ---@field needed? evhost.scheduler.Job one that another host had locked
+---@field has_more_claims? boolean whether a job without a schedule had more than fitted in it
 ---@field has_news? boolean whether other hosts should look
 ---@field is_behind_clock? boolean whether a job was found to be hours ahead of the clock
 ---@field dirty? boolean whether anything was written
@@ -63,6 +65,8 @@ Batch.__index = Batch
 
 Batch.MOST_JOBS = 1000
 
+local WORTH_SENDING = 200
+
 -- What `db:guard` is asked for. They are taken in this order, after the jobs.
 Batch.NAMED_LOCKS, Batch.VALUES = 1, 2
 
@@ -76,7 +80,7 @@ function Batch.new(db, declared)
     jobs = {}, messages = {}, locked = {}, extra = {}, wakes = {}, done = {}, events = {},
     started = {}, reports = {}, ended_callees = {}, cancelled_callers = {}, lock_names = {},
     keys = {}, steps = {}, seen_runs = {}, grown = {}, long_output = {}, requests = {},
-    forgotten = {}, refused = {}, noted_starts = {},
+    forgotten = {}, refused = {}, noted_starts = {}, triggered = {},
     changed = {}, changed_jobs = {}, changed_runs = {}, records = {}, writes = {}, write_of = {},
   }, Batch)
 end
@@ -104,7 +108,7 @@ function Batch:look_again()
   end
 end
 
----@param row evhost.storage.JobRow
+---@param row evhost.storage.JobRow|evhost.storage.Run
 ---@return boolean
 function Batch:has_changed(row)
   return self.changed[row] ~= nil
@@ -128,11 +132,20 @@ end
 
 ---@param run evhost.storage.Run
 function Batch:save_run(run)
-  if not self.changed[run] then
-    local list = self.changed_runs
-    self.changed[run], list[#list + 1] = queries.update_run, run
-    self:save_progress(run.row)
+  local changed, list = self.changed, self.changed_runs
+  if not changed[run] then
+    list[#list + 1] = run
+    if not changed[run.row] then
+      self:save_progress(run.row)
+    end
   end
+  changed[run] = queries.update_run
+end
+
+---Notes that a run's claim is all that has changed of it.
+---@param run evhost.storage.Run
+function Batch:save_only_claim(run)
+  self.changed[run] = queries.claim_run
 end
 
 ---@param record evhost.storage.Record
@@ -186,28 +199,29 @@ end
 
 ---@private
 function Batch:flush_runs()
-  local added, updated, deleted = {}, {}, {}
-  for _, run in ipairs(self.changed_runs) do
+  local changed, runs, claim = self.changed, self.changed_runs, queries.claim_run
+  local added, claimed, updated, deleted = {}, {}, {}, {}
+  for i = 1, #runs do
+    local run = runs[i]
     if run.is_new then
       run.is_new, added[#added + 1] = nil, run.status ~= "ended" and run or nil
     else
-      local list = run.status == "ended" and deleted or updated
+      local list = run.status == "ended" and deleted or changed[run] == claim and claimed or updated
       list[#list + 1] = run
     end
+    changed[run] = nil
   end
+  self.changed_runs = {}
   self:send(queries.delete_run, deleted)
   self:send(queries.add_run, added)
   self:send(queries.update_run, updated)
+  self:send(claim, claimed)
 end
 
 ---Sends the changes so far. Those to the jobs' own rows wait for the end, as nothing reads them.
 function Batch:flush()
   if self.changed_runs[1] then
     self:flush_runs()
-    for _, run in ipairs(self.changed_runs) do
-      self.changed[run] = nil
-    end
-    self.changed_runs = {}
   end
   if self.records[1] then
     self:send(queries.add_record, self.records)
@@ -218,6 +232,13 @@ function Batch:flush()
       self:send(write.query, write.rows)
     end
     self.writes, self.write_of = {}, {}
+  end
+end
+
+---Lets a server begin on the changes so far, while the rest are being worked out.
+function Batch:send_early()
+  if self.changed_runs[WORTH_SENDING] and self.db.lease then
+    self:flush()
   end
 end
 

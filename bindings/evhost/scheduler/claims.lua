@@ -58,7 +58,7 @@ end
 ---@param job evhost.scheduler.Job
 ---@param run evhost.storage.Run
 function claims.start(batch, job, run)
-  local policy, started = job.policy, batch.started
+  local policy, started, had_changed = job.policy, batch.started, batch:has_changed(run)
   if not run.started then
     run.attempt, run.started = run.attempt + 1, batch.now
   end
@@ -66,6 +66,9 @@ function claims.start(batch, job, run)
   runs.set_status(batch, run, "running")
   if policy.is_exclusive and not run.in_overlap then
     runs.join_overlap(run)
+  end
+  if not had_changed then
+    batch:save_only_claim(run)
   end
   if policy.rate then
     rates.note_claim(batch, run)
@@ -136,10 +139,14 @@ local function start_found(batch, found, most, has_room)
     elseif has_room or claims.room(batch, job, 1) > 0 then
       counts[job] = (counts[job] or 0) + 1
       claims.start(batch, job, run)
+      batch:send_early()
     end
   end
   for job, count in pairs(counts) do
-    batch:wake(job, count == most and job.row.ready > 0 and batch.now or nil)
+    if count == most and job.row.ready > 0 and job.row.running < job.policy.concurrency then
+      batch:wake(job, batch.now)
+      batch.has_more_claims = batch.has_more_claims or not job.schedule
+    end
   end
 end
 

@@ -7,10 +7,13 @@ local pack = require("evhost.thread").pack
 
 local events = {}
 
+---@class evhost.scheduler.Details
+---@field states table<integer, string> by job
+---@field steps table<integer, table<string, evhost.jobs.SavedStep>> by run
+
 ---@param batch evhost.scheduler.Batch
----@return table<integer, string> states by job
----@return table<integer, table<string, evhost.jobs.SavedStep>> steps by run
-local function read_details(batch)
+---@return evhost.scheduler.Details
+function events.read_details(batch)
   local stateful, stepped, printed, is_listed = {}, {}, {}, {}
   ---@param row evhost.storage.JobRow
   local function want_state(row)
@@ -50,12 +53,13 @@ local function read_details(batch)
     saved[step.run] = saved[step.run] or {}
     saved[step.run][step.name] = steps.for_engine(batch, step)
   end
-  return states, saved
+  return { states = states, steps = saved }
 end
 
 ---@param batch evhost.scheduler.Batch
-function events.describe(batch)
-  local list, states, saved = batch.events, read_details(batch)
+---@param details evhost.scheduler.Details
+function events.describe(batch, details)
+  local list, states, saved = batch.events, details.states, details.steps
   for _, report in ipairs(batch.reports) do
     local job, record, is_wanted = report.job, report.record, report.is_wanted
     -- stylua: ignore
@@ -67,8 +71,8 @@ function events.describe(batch)
   end
   for _, run in ipairs(batch.started) do
     local row = run.row --[[@as evhost.storage.JobRow]]
-    local resumption = (run.used or run.has_steps or run.lock)
-      and { used = run.used, printed = run.output_size, steps = saved[run.id], lock = run.lock }
+    local resumption = (run.used or run.has_steps)
+      and { used = run.used, printed = run.output_size, steps = saved[run.id] }
     -- stylua: ignore
     list[#list + 1] = pack("start", row.name, run.id, batch.host, run.due, run.attempt, run.source,
       states[row.id], run.payload, resumption)

@@ -258,14 +258,25 @@ local function want_key(batch, job, key, wanted)
   return batch.keys[name]
 end
 
+---Reads keys ahead, for `loading.key`.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param keys string[]
+function loading.read_keys(batch, job, keys)
+  local wanted = {}
+  for _, key in ipairs(keys) do
+    want_key(batch, job, key, wanted)
+  end
+  read_keys(batch, wanted)
+end
+
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
 ---@param key string
 ---@return evhost.scheduler.KeyHolders
 function loading.key(batch, job, key)
-  local wanted = {}
-  local holders = want_key(batch, job, key, wanted)
-  read_keys(batch, wanted)
+  loading.read_keys(batch, job, { key })
+  local holders = batch.keys[job.id .. " " .. key]
   for i = #holders.runs, 1, -1 do
     if holders.runs[i].status == "ended" then
       table.remove(holders.runs, i)

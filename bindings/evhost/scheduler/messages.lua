@@ -278,6 +278,8 @@ function read.notice(batch, job, message)
     end
   elseif run.status == "running" and (run.mark == "cancelled" or run.mark == "replaced") then
     attempts.stop(batch, run, run.mark --[[@as "cancelled"|"replaced"]])
+  elseif not message.names then -- it has ended, and has been retried since
+    runs.await(batch, run)
   end
 end
 

@@ -42,8 +42,11 @@ end
 function records.count(batch, job, kind, change)
   local row, column = job.row, COUNTS[kind]
   if column then
-    row[column] = row[column] + change
-    batch.grown[job] = change > 0 and (batch.grown[job] or 0) + change or batch.grown[job]
+    local kept, policy = row[column] + change, job.policy
+    row[column] = kept
+    if change > 0 and (kept > policy.keep or policy.keep_for) then
+      batch.grown[job] = (batch.grown[job] or 0) + change
+    end
   end
   batch:save_progress(row)
 end

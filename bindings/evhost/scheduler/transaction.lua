@@ -52,6 +52,7 @@ local function settle(self, batch)
     self.chores:settle(batch)
   end
   self.has_news = self.has_news or batch.has_more_inbox
+  self.has_more_claims = batch.has_more_claims
   table.move(batch.events, 1, #batch.events, #self.events + 1, self.events)
   self.declared:settle(batch, self.events)
 end

@@ -136,6 +136,8 @@ local RUNS = "SELECT " .. RUN .. " FROM evhost_runs WHERE "
 queries.run = RUNS .. "id = :id"
 queries.add_run = insert("evhost_runs", RUN, true)
 queries.update_run = update("evhost_runs", CHANGING, "id = :id")
+queries.claim_run =
+  update("evhost_runs", "status, ready, since, attempt, host, in_overlap, started", "id = :id")
 queries.replace_run = update("evhost_runs", "due, priority, unique_for, payload", "id = :id")
 queries.delete_run = "DELETE FROM evhost_runs WHERE id = :id"
 
@@ -253,7 +255,12 @@ queries.first_start = "SELECT time FROM evhost_starts WHERE job = :id ORDER BY t
 
 local OF_LIMIT = " FROM evhost_limits WHERE namespace = $namespace AND name = :name"
 
-queries.limit_holders = "SELECT job, held" .. OF_LIMIT .. " AND held IS NOT NULL"
+local STRANDED = [[(SELECT count(*) FROM evhost_runs AS r
+  WHERE r.job = evhost_limits.job AND r.host <> 0 AND r.status = 'running' AND NOT EXISTS (
+    SELECT 1 FROM evhost_hosts AS h WHERE h.id = r.host AND h.ended IS NULL)
+    AND r.host <> :host) AS stranded]]
+
+queries.limit_holders = "SELECT job, held, " .. STRANDED .. OF_LIMIT .. " AND held IS NOT NULL"
 queries.limit_waiters = "SELECT job, name, most, waiting_since, offered"
   .. OF_LIMIT
   .. " AND waiting_since IS NOT NULL ORDER BY waiting_since, job LIMIT :count"

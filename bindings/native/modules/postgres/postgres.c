@@ -9,14 +9,15 @@
 #include <string.h>
 
 #define CONNECTION "evhost.postgres.connection"
-enum { MAX_PARAMETERS = 40, BINARY = 1 };
+enum { BINARY = 1, WORTH_SENDING = 1024 };
 
 // The user values: the names of prepared statements by their SQL, and the lists that await results.
 enum { PREPARED = 1, AWAITED };
 
 typedef struct {
   PGconn *server;
-  PGresult *result; // owned here while it is copied to Lua, which can raise
+  PGresult *result;               // owned here while it is copied to Lua, which can raise
+  Column columns[MAX_PARAMETERS]; // the same
   int prepared, awaited;
 } Connection;
 
@@ -65,25 +66,22 @@ static const char *prepare(lua_State *L, Connection *connection) {
 static int db_send(lua_State *L) {
   Connection *connection = check_connection(L);
   lua_settop(L, 4);
-  int count = lua_istable(L, 4) ? (int)lua_rawlen(L, 4) / 2 : 0;
-  luaL_argcheck(L, count <= MAX_PARAMETERS, 4, "too many parameters");
-  luaL_argcheck(L, count == 0 || lua_istable(L, 3), 3, "the statement has parameters");
-  luaL_checkstack(L, 3 * count + LUA_MINSTACK, NULL);
+  bool has_rows = lua_istable(L, 3) && lua_istable(L, 4);
+  int count = has_rows ? rows_encode(L, 3, 4, connection->columns) : 0;
   const char *values[MAX_PARAMETERS];
   int sizes[MAX_PARAMETERS], formats[MAX_PARAMETERS];
   for (int i = 0; i < count; i++) {
-    lua_rawgeti(L, 4, 2 * i + 1);
-    lua_rawgeti(L, 4, 2 * i + 2);
-    rows_push_column(L, 3, lua_gettop(L) - 1, rows_check_type(L, -1));
-    luaL_argcheck(L, lua_rawlen(L, -1) <= INT_MAX, 3, "too large");
-    values[i] = lua_tostring(L, -1);
-    sizes[i] = (int)lua_rawlen(L, -1);
+    values[i] = connection->columns[i].bytes;
+    sizes[i] = (int)connection->columns[i].size;
     formats[i] = BINARY;
   }
   const char *name = prepare(L, connection);
-  if (!name ||
-      !PQsendQueryPrepared(connection->server, name, count, values, sizes, formats, BINARY))
-    return fail(L, connection);
+  bool is_sent =
+      name && PQsendQueryPrepared(connection->server, name, count, values, sizes, formats, BINARY);
+  // The server works on a large statement while the next is being put together.
+  if (is_sent && count > 0 && sizes[0] >= WORTH_SENDING) is_sent = PQflush(connection->server) >= 0;
+  rows_free(connection->columns);
+  if (!is_sent) return fail(L, connection);
   await_result(L, connection);
   return 1;
 }
@@ -157,6 +155,7 @@ static int db_close(lua_State *L) {
   Connection *connection = luaL_checkudata(L, 1, CONNECTION);
   PQclear(connection->result);
   PQfinish(connection->server);
+  rows_free(connection->columns);
   *connection = (Connection){0};
   return 0;
 }
