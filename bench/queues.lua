@@ -88,11 +88,11 @@ function queues.drain(state, command, who, count, hosts)
 end
 
 --- The median time from the call of `enqueue` in one process to the start of the run in another.
-function queues.time_to_start(state, command)
-  local count = 100
+--- The pause between calls must be longer than a claim, or the runs would wait for each other.
+function queues.time_to_start(state, command, count, pause_ms)
   local worker <close> = harness.start(state:use(command .. " listen " .. count))
   worker:await "ready"
-  harness.measure(state:use(("%s send %d 10"):format(command, count)), { done = count })
+  harness.measure(state:use(("%s send %d %d"):format(command, count, pause_ms)), { done = count })
   local delays = worker:await("done").all.late
   assert(#delays == count, "a run did not start")
   return harness.median(delays)

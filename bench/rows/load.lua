@@ -79,7 +79,7 @@ local function add_long_transaction()
       local _ <close> = state:hold_transaction()
       local best = queues.with_concurrency(command, queues.BEST)
       local rate = queues.drain(state, best, who, 200000, 1)
-      return { figure = rate, start = queues.time_to_start(state, command) }
+      return { figure = rate, start = queues.time_to_start(state, command, 15, 250) }
     end,
   }
   add_field(row, "start", nil, "from `enqueue` to the start, behind that queue's dead rows")

@@ -55,7 +55,7 @@ local function add_start(database)
         return { figure = 2 * harness.median(report.all.late) }
       end
       local state <close> = queues.new_state(who, database)
-      return { figure = queues.time_to_start(state, command) }
+      return { figure = queues.time_to_start(state, command, 100, 10) }
     end,
   }
   if database == "sqlite" then
