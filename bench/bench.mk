@@ -15,4 +15,6 @@ bench: all $(BENCH_PROGRAMS) $(NPM_PEERS)
 	  PATH="$(TOOLS)/bench/node_modules/.bin:$$PATH:/usr/sbin" DO_NOT_TRACK=1 \
 	  tools/with-build $(BUILD) lua5.4 bench/run.lua
 
+include bench/queue.mk
+
 .PHONY: bench

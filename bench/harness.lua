@@ -56,8 +56,8 @@ function harness.parse(output)
   return report
 end
 
-function harness.limited(command)
-  return ("timeout --kill-after=5 %d %s"):format(TIME_LIMIT, command)
+function harness.limited(command, seconds)
+  return ("timeout --kill-after=5 %g %s"):format(seconds or TIME_LIMIT, command)
 end
 
 --- Runs a command; its report gains `cpu`, `wall` and `memory`. Options: `input`, a command that
@@ -76,9 +76,10 @@ local Process = {}
 Process.__index = Process
 
 --- Starts a command in the background. It is killed when closed, or at the time limit.
-function harness.start(command)
+function harness.start(command, seconds)
   local inner = harness.quote("echo pid=$$; exec " .. command)
-  local pipe = assert(io.popen(("exec %s 2>>%s"):format(harness.limited("sh -c " .. inner), LOG)))
+  local limited = harness.limited("sh -c " .. inner, seconds)
+  local pipe = assert(io.popen(("exec %s 2>>%s"):format(limited, LOG)))
   local process = setmetatable({ pipe = pipe, command = command }, Process)
   process.pid = process:await("pid").pid
   return process

@@ -9,7 +9,7 @@ local chart = require "bench.chart"
 local harness = require "bench.harness"
 local tables = require "bench.tables"
 
-local SECTIONS = { "loop", "io", "servers", "jobs", "service" }
+local SECTIONS = { "loop", "io", "servers", "jobs", "queue", "load", "service" }
 local OURS = { evhost = true, module = true }
 local MIN_ROUNDS, MAX_ROUNDS, ROW_SECONDS, FAR_BEHIND = 3, 7, 12, 2
 

@@ -7,6 +7,7 @@ local SCALES = {
   seconds = { { 1, " s" }, { 1e-3, " ms" }, { 1e-6, " µs" }, { 1e-9, " ns" } },
   bytes = { { 1e9, " GB" }, { 1e6, " MB" }, { 1e3, " KB" }, { 1, " B" } },
   rate = { { 1e6, "M/s" }, { 1e3, "k/s" }, { 1, "/s" } },
+  ratio = { { 1, "x" } },
 }
 
 local function digits(value)
