@@ -141,3 +141,26 @@ describe("events", function()
     assert.is_true(stays:is_closed() and not next(listeners))
   end)
 end)
+
+it("a client's leaving ends its heartbeats, and is not logged", function()
+  local result = host.run [[
+    local web = require "spec.support.web"
+    local server <close> = web.serve(function(request)
+      local outlet = request.path == "/events" and request:events() or request:websocket()
+      ev.every(0.001, outlet.send, outlet, "unchecked")
+      ev.every(0.001, function() assert(outlet:send "checked") end)
+      while true do
+        assert(outlet:send "own")
+        ev.sleep(0.001)
+      end
+    end)
+    local client = server:connect():send(web.text "GET /events")
+    client:head()
+    client.stream:close()
+    assert(require("evhost.http").websocket("ws://" .. server.address)):close()
+    print(ev.timeout(20, function()
+      repeat ev.sleep(0.01) until ev.stats().timers == 0
+    end))
+  ]]
+  assert.same({ "true\n", "" }, { result.stdout, result.stderr })
+end)

@@ -248,6 +248,28 @@ describe("a socket", function()
   end)
 end)
 
+it(
+  "a timer that serves all clients goes on when the one that started it leaves",
+  loop.virtual(function()
+    local sockets, ticker = {}, nil
+    local server <close> = web.serve(function(request)
+      local socket = request:websocket()
+      sockets[socket] = true
+      ticker = ticker
+        or ev.every(1, function()
+          for each in pairs(sockets) do
+            sockets[each] = each:send "tick"
+          end
+        end)
+      socket:recv()
+    end)
+    connect(server):close()
+    ev.sleep(10)
+    local later <close> = connect(server)
+    assert.same({ true, "tick", "text" }, { ev.timeout(2, later.recv, later) })
+  end)
+)
+
 describe("the client", function()
   spec("sends its path, headers and credentials", function()
     local server <close> = web.serve(function(request)

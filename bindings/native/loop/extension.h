@@ -12,6 +12,7 @@
 #include "native/loop/errors.h"
 #include "native/loop/handle.h"
 #include "native/net/socket.h"
+#include "native/tasks/boundary.h"
 #include "native/tasks/fiber.h"
 #include "native/tasks/group.h"
 #include "native/tasks/wait.h"
@@ -21,6 +22,7 @@
   X(wait_park) X(wait_in_line) X(wait_set_timer) X(wait_suspend) X(wait_attempt) X(wait_perform) \
   X(wait_wake) X(wait_wake_first) X(wait_wake_all) X(wait_cancel) \
   X(fiber_take) X(fiber_start) X(group_owner_of) X(deadline_start) X(timer_queue_arm) \
+  X(boundary_of) X(boundary_enter_for) X(boundary_push_failure) X(boundary_explains_error) \
   X(anchor_add) X(anchor_drop) \
   X(handle_define) X(handle_new) X(handle_start) X(handle_stop) \
   X(errors_trace) X(errors_push_traceback) X(errors_log) X(errors_is_cancellation) \

@@ -1,5 +1,8 @@
 #include "native/tasks/boundary.h"
 
+#include <string.h>
+
+#include "core/loop/error_text.h"
 #include "native/loop/arguments.h"
 #include "native/loop/handle.h"
 #include "native/loop/timer.h"
@@ -54,6 +57,35 @@ Boundary *boundary_of(const Fiber *fiber) {
   return boundary;
 }
 
+void boundary_enter_for(lua_State *L, Loop *loop, const void *outlet) {
+  boundary_new(L)->outlet = outlet;
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, BOUNDARY_STREAM);
+  boundary_enter(L, loop);
+}
+
+static bool is_heartbeat(const Handle *origin) {
+  return origin && origin->kind == KIND_TIMER && timer_repeats(origin);
+}
+
+int boundary_push_failure(lua_State *L, Loop *loop, const void *outlet, const char *what,
+                          int error) {
+  Fiber *fiber = loop->current;
+  Boundary *boundary = boundary_of(fiber);
+  if (boundary && boundary->outlet == outlet) {
+    // The first failure is for a timer that serves many clients, to forget this one.
+    if (is_heartbeat(fiber->origin) && boundary->has_peer_left) handle_cancel(loop, fiber->origin);
+    boundary->has_peer_left |= is_heartbeat(fiber->origin);
+    boundary->outlet_error = error;
+  }
+  return push_failure(L, what, error);
+}
+
+bool boundary_explains_error(lua_State *L, const Boundary *boundary) {
+  return boundary && boundary->outlet_error && lua_type(L, -1) == LUA_TSTRING &&
+         strstr(lua_tostring(L, -1), error_text(boundary->outlet_error).reason);
+}
+
 static void log_error(lua_State *L, Loop *loop, const Fiber *fiber, Ending *ending) {
   lua_pushvalue(L, -1);
   anchor_push(&loop->anchors, fiber->boundary, L);
@@ -72,7 +104,8 @@ void boundary_take_error(Loop *loop, Fiber *fiber, Ending *ending) {
   lua_State *L = loop->dispatcher;
   Boundary *boundary = boundary_of(fiber);
   Handle *origin = fiber->origin;
-  bool is_expected = boundary->stream && connection_explains_error(L, boundary, origin);
+  bool is_expected = boundary->stream ? connection_explains_error(L, boundary, origin)
+                                      : boundary_explains_error(L, boundary);
   // A one-shot timer that is active again has been reset, and keeps that.
   if (origin && (origin->kind != KIND_TIMER || timer_repeats(origin))) handle_cancel(loop, origin);
   if (boundary->task) handle_cancel(loop, &boundary->task->handle);

@@ -10,9 +10,11 @@
 
 // Scripts never see one. A connection's has its stream and its peer's address as user values.
 typedef struct {
-  Task *task;     // the connection's, until that ends
-  Handle *stream; // NULL unless it is a connection's
-  int working;    // a count that connection.c makes afresh
+  Task *task;         // the connection's, until that ends
+  Handle *stream;     // NULL unless it is a connection's
+  int working;        // a count that connection.c makes afresh
+  const void *outlet; // what a streamed reply or a WebSocket sends through; else NULL
+  int outlet_error;   // the errno with which that last failed
   bool has_started_any, has_peer_left, has_peer_reset;
 } Boundary;
 
@@ -26,6 +28,19 @@ void boundary_enter(lua_State *L, Loop *loop);
 
 // Pops the same, and wraps the function at `index` so that it enters that.
 void boundary_wrap(lua_State *L, Loop *loop, int index);
+
+// Takes the running fiber into a new one, for a handler that sends through `outlet`. Pops the value
+// that keeps the outlet's memory.
+void boundary_enter_for(lua_State *L, Loop *loop, const void *outlet);
+
+// Returns the failure of a call on an outlet, as push_failure does. Such a call never raises, as
+// any task may make it. So a heartbeat of the outlet's own handler is ended here, if it tries
+// again.
+int boundary_push_failure(lua_State *L, Loop *loop, const void *outlet, const char *what,
+                          int error);
+
+// Whether the error on top of the stack is only that failure, by way of `assert`.
+bool boundary_explains_error(lua_State *L, const Boundary *boundary);
 
 // NULL if the fiber is inside none.
 Boundary *boundary_of(const Fiber *fiber);

@@ -18,10 +18,14 @@ static void define_type(lua_State *L, const char *name, const luaL_Reg *metameth
   lua_pop(L, 1);
 }
 
-// log_failure(error, where) logs what an xpcall has caught, with `trace` as its handler.
+// log_failure(error, where) logs what an xpcall has caught, with `trace` as its handler,
+// unless it only says that the client has left.
 static int l_log_failure(lua_State *L) {
   Loop *loop = loop_of(L);
   lua_settop(L, 2);
+  lua_pushvalue(L, 1);
+  if (api->boundary_explains_error(L, api->boundary_of(loop->current))) return 0;
+  lua_pop(L, 1);
   api->errors_push_traceback(L, loop, &loop->current->traceback);
   lua_concat(L, 2);
   api->errors_log(L);

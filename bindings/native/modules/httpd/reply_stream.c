@@ -104,6 +104,8 @@ static int l_begin_stream(lua_State *L) {
   Exchange *exchange = check_unanswered(L);
   Loop *loop = exchange->site->loop;
   bool is_events = lua_toboolean(L, 5);
+  lua_pushvalue(L, 1);
+  api->boundary_enter_for(L, loop, exchange->request);
   exchange->keeps_alive &= !is_events;
   reply_head_write(L, exchange, (int)luaL_checkinteger(L, 2), lua_istable(L, 3) ? 3 : 0,
                    lua_tostring(L, 4), UNKNOWN_LENGTH);
@@ -131,14 +133,16 @@ static void append_piece(lua_State *L, Exchange *exchange) {
 
 // It waits before it adds anything, so a piece is sent whole or not at all.
 static int write_piece(lua_State *L, Loop *loop, Fiber *fiber) {
-  Exchange *exchange = ((Request *)lua_touserdata(L, 1))->exchange;
-  if (!is_streaming(exchange)) return api->push_failure(L, "the reply has ended", EPIPE);
+  const Request *request = lua_touserdata(L, 1);
+  Exchange *exchange = request->exchange;
+  if (!is_streaming(exchange))
+    return api->boundary_push_failure(L, loop, request, "the reply has ended", EPIPE);
   Stream *stream = exchange->stream;
   if (!api->stream_has_room(loop, stream) && !stream->write_error)
     return api->stream_await_room(L, fiber, stream, write_piece);
   if (exchange_is_broken(exchange)) {
     give_up_on_peer(exchange);
-    return api->push_failure(L, "write", stream->write_error);
+    return api->boundary_push_failure(L, loop, request, "write", stream->write_error);
   }
   append_piece(L, exchange);
   api->stream_cork(loop, stream);

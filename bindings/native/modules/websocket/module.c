@@ -27,7 +27,8 @@ static Span check_text(lua_State *L, int index) {
 }
 
 static int push_end(lua_State *L, const WebSocket *socket) {
-  if (socket->error) return api->push_failure(L, socket->reader.problem, socket->error);
+  if (socket->error)
+    return api->boundary_push_failure(L, loop_of(L), socket, socket->reader.problem, socket->error);
   lua_pushnil(L);
   return 1;
 }
@@ -65,11 +66,13 @@ static int l_recv(lua_State *L) {
 static int send_step(lua_State *L, Loop *loop, Fiber *fiber) {
   WebSocket *socket = lua_touserdata(L, AT_SOCKET);
   Stream *stream = socket->stream;
-  if (stream->is_closed) return api->push_failure(L, "the WebSocket is closed", EPIPE);
+  if (stream->is_closed)
+    return api->boundary_push_failure(L, loop, socket, "the WebSocket is closed", EPIPE);
   if (!api->stream_has_room(loop, stream) && !stream->write_error)
     return api->stream_await_room(L, fiber, stream, send_step);
   websocket_send(socket, (FrameType)lua_tointeger(L, AT_TYPE), check_text(L, AT_MESSAGE));
-  if (stream->write_error) return api->push_failure(L, "send", stream->write_error);
+  if (stream->write_error)
+    return api->boundary_push_failure(L, loop, socket, "send", stream->write_error);
   lua_pushboolean(L, true);
   return 1;
 }
@@ -160,6 +163,9 @@ static int l_open(lua_State *L) {
   lua_pushvalue(L, lua_upvalueindex(UP_METATABLE));
   lua_setmetatable(L, -2);
   websocket_open(socket);
+  if (socket->is_client) return 1;
+  lua_pushvalue(L, -1);
+  api->boundary_enter_for(L, loop_of(L), socket);
   return 1;
 }
 
