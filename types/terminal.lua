@@ -7,6 +7,10 @@ local terminal = {}
 ---@return boolean
 function terminal.is_output() end
 
+---Whether standard error is.
+---@return boolean
+function terminal.is_error() end
+
 ---Lets SIGINT and SIGTERM end the process at once, with no shutdown.
 function terminal.die_on_interrupt() end
 
