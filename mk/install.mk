@@ -7,8 +7,8 @@ INSTALL_LMOD = $(DESTDIR)$(PREFIX)/share/lua/5.4
 INSTALL_TYPES = $(DESTDIR)$(PREFIX)/share/evhost/types
 INSTALL_MAN = $(DESTDIR)$(PREFIX)/share/man/man1
 
-# $(call install_tree,FROM,TO) installs the Lua files under FROM.
-install_tree = (cd $(1) && find . -name '*.lua') | \
+# $(call install_tree,FROM,TO) installs the Lua files under FROM, and those of the dashboard's page.
+install_tree = (cd $(1) && find . -name '*.lua' -o -path './dashboard/page/*') | \
   while read -r file; do install -D -m 644 "$(1)/$$file" "$(2)/$$file" || exit; done
 
 install: all

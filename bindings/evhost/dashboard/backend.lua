@@ -1,0 +1,101 @@
+-- Asks evhost.control on threads. Pages that refresh themselves share their answers and one thread,
+-- which rests between calls, so that any number of them takes a fixed part of one core.
+local background = require "evhost.service.background"
+local ev = require "evhost"
+local json = require "evhost.json"
+local offload = require "evhost.offload"
+
+local REST = 3 -- times as long as the call took
+local LONGEST_REST = 1
+local NO_STATE = "there is no state yet: it is made when the script first declares a job"
+
+---@alias evhost.dashboard.Form "table"|"json"|"json with texts"
+---@alias evhost.dashboard.Locate fun(): evhost.storage.Location?, string?
+
+---@class evhost.dashboard.SharedAnswer
+---@field began? number
+---@field task? evhost.Task
+
+---@class evhost.dashboard.Backend
+---@field locate evhost.dashboard.Locate
+---@field pools table<"queries"|"actions"|"refreshes", function>
+---@field shared table<string, evhost.dashboard.SharedAnswer>
+---@field turn evhost.Semaphore
+---@field rest_until number
+local Backend = {}
+Backend.__index = Backend
+
+---@param locate evhost.dashboard.Locate
+---@return evhost.dashboard.Backend
+function Backend.new(locate)
+  -- An action has a thread to itself, so that a stop never queues behind searches.
+  local pools = { queries = offload.new(2), actions = offload.new(1), refreshes = offload.new(1) }
+  local self = { locate = locate, pools = pools, shared = {}, rest_until = 0 }
+  self.turn = ev.semaphore(1)
+  return setmetatable(self, Backend)
+end
+
+---@param pool "queries"|"actions"|"refreshes"
+---@param name string
+---@param request table
+---@param form evhost.dashboard.Form
+---@return any answer
+---@return string? message
+---@return string? kind
+function Backend:call(pool, name, request, form)
+  local location, problem = self.locate()
+  if not location then
+    return nil, problem or NO_STATE, "refused"
+  end
+  return self.pools[pool]("evhost.dashboard.thread", "call", location, name, request, form)
+end
+
+---@param self evhost.dashboard.Backend
+---@param key string
+---@param shared evhost.dashboard.SharedAnswer
+local function forget(self, key, shared)
+  if self.shared[key] == shared then
+    self.shared[key] = nil
+  end
+end
+
+---@param self evhost.dashboard.Backend
+---@param shared evhost.dashboard.SharedAnswer
+---@param key string
+---@param max_age number
+---@param ... any for `call`
+---@return table outcome of `pcall`, as an error in this task would end the host
+local function refresh(self, shared, key, max_age, ...)
+  local _ <close> = self.turn:acquire()
+  ev.sleep(math.max(self.rest_until - ev.now(), 0))
+  shared.began = ev.now()
+  local outcome = { pcall(self.call, self, "refreshes", ...) }
+  self.rest_until = ev.now() + math.min(REST * (ev.now() - shared.began), LONGEST_REST)
+  background(ev.after, max_age, forget, self, key, shared)
+  return outcome
+end
+
+---A query whose answer may be from a call that began up to `max_age` seconds ago.
+---@param max_age number
+---@param name string
+---@param request table
+---@param form evhost.dashboard.Form
+---@return any answer which others share, so it must not be changed
+---@return string? message
+---@return string? kind
+function Backend:refresh(max_age, name, request, form)
+  local key = json.encode({ name, request, form }, { invalid_utf8 = "replace" })
+  local shared = self.shared[key]
+  if not shared or shared.began and shared.began < ev.now() - max_age then
+    shared = {}
+    self.shared[key] = shared
+    shared.task = background(ev.spawn, refresh, self, shared, key, max_age, name, request, form)
+  end
+  local outcome = shared.task:join()
+  if not outcome[1] then
+    error(outcome[2], 0)
+  end
+  return outcome[2], outcome[3], outcome[4]
+end
+
+return Backend
