@@ -11,6 +11,9 @@ local OFFER_PATIENCE = 1000000
 -- An offer wakes a waiting job. It also looks by itself, in case the one before it is gone.
 local SLOW_LOOK = 10000000
 
+-- A reservation is an offer dated this far ahead, so it outlasts the wait until the job next looks.
+local RESERVED_FOR = 2 * SLOW_LOOK
+
 local MOST_WAITERS = 1000
 
 ---@class evhost.scheduler.Limit
@@ -19,14 +22,15 @@ local MOST_WAITERS = 1000
 
 ---@class evhost.scheduler.Limits
 ---@field by_name table<string, evhost.scheduler.Limit>
----@field short table<evhost.scheduler.Job, table<string, true>> the names that each job waits for
+---@field short table<evhost.scheduler.Job, table<string, "waits"|"reserves">> by job and name
+---@field taken table<evhost.scheduler.Job, { room: integer, running: integer }> by the last `take`
 ---@field served table<evhost.scheduler.Job, true>
 
 ---@param batch evhost.scheduler.Batch
 ---@return evhost.scheduler.Limits
 local function guarded(batch)
   if not batch.limits then
-    batch.limits = { by_name = {}, short = {}, served = {} }
+    batch.limits = { by_name = {}, short = {}, served = {}, taken = {} }
     batch.db:guard(Batch.NAMED_LOCKS)
   end
   return batch.limits
@@ -36,12 +40,14 @@ end
 ---@param name string
 ---@return evhost.scheduler.Limit
 local function read(batch, name)
-  local wanted, used = { { name = name, count = MOST_WAITERS } }, 0
+  local wanted, used = { { name = name, count = MOST_WAITERS, host = batch.host } }, 0
   local holders = batch:ask(queries.limit_holders, wanted)
   local waiters = batch:fetch(queries.limit_waiters, wanted)
   for _, holder in ipairs(holders) do
     local job = batch.locked[holder.job] -- whose runs may just have ended
-    used = used + (job and math.min(holder.held, job.row.running) or holder.held)
+    local held = job and math.min(holder.held, job.row.running) or holder.held
+    -- A dead host's runs hold nothing, though there may be no host that can rescue them.
+    used = used + math.max(held - holder.stranded, 0)
   end
   return { used = used, waiters = waiters }
 end
@@ -50,7 +56,8 @@ end
 ---@param waiter { offered: integer? }
 ---@return boolean
 local function has_lapsed(batch, waiter)
-  return waiter.offered ~= nil and math.abs(batch.now - waiter.offered) >= OFFER_PATIENCE
+  local age = waiter.offered and batch.now - waiter.offered or 0
+  return age >= OFFER_PATIENCE or age < -RESERVED_FOR - OFFER_PATIENCE
 end
 
 ---The room under one name, less a place for each job that is ahead of this one.
@@ -71,29 +78,72 @@ local function room_under(batch, job, limit, most)
   return room
 end
 
+---What a job that gets no room does about each of its names. It waits only for those that are
+---taken, so as to hold up nobody. But it could find one or another taken for ever: so once it has
+---got all that it waited for, only to find that another has gone, it reserves them.
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param left table<string, integer> the room under each of its names
+---@return table<string, "waits"|"reserves">
+local function plan_wait(batch, job, left)
+  local awaited, has_waited, has_reserved, all = {}, false, false, {}
+  for name, room in pairs(left) do
+    all[name] = room == 0 and "waits" or nil
+    for _, waiter in ipairs(batch.limits.by_name[name].waiters) do
+      if waiter.job == job.id then
+        awaited[name], has_waited = all[name], true
+        has_reserved = has_reserved or (waiter.offered or 0) > batch.now
+      end
+    end
+  end
+  if next(awaited) and not has_reserved then
+    return awaited
+  end
+  for name in pairs(has_waited and left or {}) do
+    all[name] = all[name] or "reserves"
+  end
+  return all
+end
+
+---@param state evhost.scheduler.Limits
+---@param job evhost.scheduler.Job
+---@param count integer
+local function use(state, job, count)
+  for _, lock in ipairs(job.policy.locks) do
+    local limit = state.by_name[lock[1]]
+    limit.used = limit.used + count
+  end
+end
+
 ---Takes all the job's names together, for as many runs as they allow.
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
 ---@param wanted integer
 ---@return integer room
 function limits.take(batch, job, wanted)
-  local state, room, short = guarded(batch), wanted, {}
-  local locks = job.policy.locks --[[@as table]]
+  local state, room, left = guarded(batch), wanted, {}
+  local before, locks = state.taken[job], job.policy.locks --[[@as table]]
+  if before then -- what it was given last time, and found no runs for
+    use(state, job, math.min(job.row.running - before.running - before.room, 0))
+  end
   for _, lock in ipairs(locks) do
-    local name, most = lock[1], lock[2]
-    local limit = state.by_name[name] or read(batch, name)
-    local left = room_under(batch, job, limit, most)
-    state.by_name[name], room, short[name] = limit, math.min(room, left), left < wanted or nil
-    if left < wanted then
-      local is_reserved = limit.used + math.max(left, 0) < most
-      batch:wake(job, batch.now + (is_reserved and OFFER_PATIENCE or SLOW_LOOK))
+    local name = lock[1]
+    state.by_name[name] = state.by_name[name] or read(batch, name)
+    left[name] = math.max(room_under(batch, job, state.by_name[name], lock[2]), 0)
+    room = math.min(room, left[name])
+  end
+  use(state, job, room)
+  local short = room == 0 and plan_wait(batch, job, left) or {}
+  for _, lock in ipairs(room < wanted and locks or {}) do
+    local name = lock[1]
+    if left[name] == room then
+      short[name] = room > 0 and "waits" or short[name]
+      local is_offered = state.by_name[name].used < lock[2]
+      batch:wake(job, batch.now + (is_offered and OFFER_PATIENCE or SLOW_LOOK))
     end
   end
-  room = math.max(room, 0)
-  for _, lock in ipairs(locks) do
-    state.by_name[lock[1]].used = state.by_name[lock[1]].used + room
-  end
   state.short[job], state.served[job] = short, room > 0 or state.served[job]
+  state.taken[job] = { room = room, running = job.row.running }
   return room
 end
 
@@ -104,13 +154,11 @@ local function offer(batch, name)
   local limit = read(batch, name)
   local places = 0
   for _, waiter in ipairs(limit.waiters) do
-    if limit.used + places >= waiter.most then
-      break
-    elseif has_lapsed(batch, waiter) then
+    if has_lapsed(batch, waiter) then
       batch:write(queries.update_waiter, { job = waiter.job, name = name })
     else
       places = places + 1
-      if not waiter.offered then
+      if not waiter.offered and limit.used + places <= waiter.most then
         waiter.offered = batch.now
         batch:write(queries.update_waiter, waiter)
         batch:notify(-1, waiter.job)
@@ -152,6 +200,10 @@ function limits.settle(batch)
         local limit = { job = job.id, name = name, most = lock[2], held = held }
         limit.waiting_since = waiting
         batch:write(queries.add_limit, limit)
+        if short[name] == "reserves" then
+          limit.offered = batch.now + RESERVED_FOR
+          batch:write(queries.update_waiter, limit)
+        end
       end
     end
     local limited = since or held and job.policy.locks and 0 or nil
