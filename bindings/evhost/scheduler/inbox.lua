@@ -1,6 +1,7 @@
 -- Turns the rows that other programs have put in evhost_inbox into runs.
 local enqueue = require "evhost.scheduler.enqueue"
 local json = require "evhost.json"
+local loading = require "evhost.scheduler.loading"
 local queries = require "evhost.storage.queries"
 local records = require "evhost.scheduler.records"
 local sizes = require "evhost.storage.sizes"
@@ -19,9 +20,12 @@ local function problem_of(row)
   elseif row.key and not sizes.is_name(row.key) then
     return "its key must be " .. sizes.NAME_RULE
   end
-  local _, problem = json.decode(row.payload or "null")
-  return problem
-    and ("its payload is not JSON (%s): %s"):format(problem, row.payload:sub(1, PAYLOAD_SHOWN))
+  local is_json, problem = pcall(json.decode, row.payload or "null")
+  if is_json then
+    return nil
+  end
+  problem = problem:gsub("^json.decode: ", "")
+  return ("its payload is not JSON (%s): %s"):format(problem, row.payload:sub(1, PAYLOAD_SHOWN))
 end
 
 ---A row is deleted by its id in the transaction that makes its run. So one that is committed late
@@ -33,6 +37,11 @@ return function(batch, job)
   local wanted = { namespace_text = batch.db.name, job_text = job.name }
   wanted.count, wanted.size = MOST_ROWS, sizes.PAYLOAD + 1
   local rows = batch:fetch(queries.inbox_rows, { wanted })
+  local keys = {}
+  for _, row in ipairs(rows) do
+    keys[#keys + 1] = sizes.is_name(row.key) and row.key or nil
+  end
+  loading.read_keys(batch, job, keys)
   batch.db:expect_ids("run", #rows)
   for _, row in ipairs(rows) do
     local problem = problem_of(row)
