@@ -49,6 +49,9 @@ function command.run(run)
     env[name] = value
   end
   request.env = env
+  if file and request.user then
+    ev.exec { "chown", "--", request.user, file.path }
+  end
   -- Through pcall, its errors name no line of this file.
   local has_run, result, problem = pcall(ev.exec, request)
   return not has_run and error(result, 0) or result, problem

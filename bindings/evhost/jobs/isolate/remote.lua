@@ -103,6 +103,22 @@ local HELD_BACK = {
   cancel_run = { false }, wait = { nil, "gone" },
 }
 
+---In the host these calls wait, and the top level ends at its first wait after the job.
+local function end_top_level()
+  if remote.is_declared then
+    ev.sleep(0)
+  end
+end
+
+---@param method string
+---@return any ...
+local function hold_back(method)
+  if method ~= "cancel" then
+    end_top_level()
+  end
+  return table.unpack(HELD_BACK[method], 1, 2)
+end
+
 local Job = { __name = "evhost.job", __close = pass, ref = pass, unref = pass }
 Job.__index = Job
 
@@ -113,7 +129,7 @@ for method in METHODS:gmatch "%S+" do
     if getmetatable(self) ~= Job then
       error(("call it as job:%s(...), with a colon"):format(method), 2)
     elseif HELD_BACK[method] and not remote.is_live then
-      return table.unpack(HELD_BACK[method], 1, 2)
+      return hold_back(method)
     end
     return pass(call("job", self.name, method, ...))
   end
@@ -130,9 +146,7 @@ function Job:trigger(...)
     end
   else
     function task.join()
-      if remote.is_declared then
-        ev.sleep(0) -- the top level ends here
-      end
+      end_top_level()
       return self:history(1)[1]
     end
   end
@@ -142,7 +156,7 @@ end
 ---@param on_job fun(given: evhost.JobOptions) called for each job that the script declares
 function remote.install(on_job)
   local declared = {}
-  local jobs = { configure = pass }
+  local jobs = { configure = pass, wait_ready = end_top_level }
 
   function jobs.problem() end
 
@@ -162,7 +176,7 @@ function remote.install(on_job)
 
   function jobs.enqueue(...)
     if not remote.is_live then
-      return table.unpack(HELD_BACK.enqueue)
+      return hold_back "enqueue"
     end
     return pass(call("ev", "enqueue", ...))
   end
