@@ -314,7 +314,8 @@ describe("job:retry", function()
     local failed, ok = job:enqueue(1, { key = "k" }), good:enqueue()
     ev.sleep(1)
     local holder = job:enqueue(2, { key = "k", after = 60 })
-    for text, id in pairs { ["has the key 'k'"] = failed, ["not ended"] = holder, ["no run"] = ok } do
+    local cases = { ["has the key 'k'"] = failed, ["not ended"] = holder, ["no run"] = ok }
+    for text, id in pairs(cases) do
       durable.refuses(text, function()
         job:retry(id)
       end)
