@@ -86,7 +86,7 @@
 ---@field lock? string
 ---@field turn? 0|1 whether it has its lock, or waits for it
 ---@field payload? string
----@field row? evhost.storage.JobRow not stored: the row that it was read under
+---@field row evhost.storage.JobRow not stored: the row that it was read under
 ---@field is_new? boolean not stored
 
 ---What decides when a record is pruned. An "open" one is of a run that has not ended, a "held" one

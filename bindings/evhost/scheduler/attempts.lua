@@ -135,7 +135,7 @@ end
 ---@param record evhost.storage.Record
 ---@param delay? integer|false for a snooze, how long; false if the run is not to be retried
 function attempts.finish(batch, job, run, record, delay)
-  local row, policy, status = assert(run.row), job.policy, record.status
+  local row, policy, status = run.row, job.policy, record.status
   if row.trouble and (row.trouble == "stuck" or status == "ok") then
     records.set_trouble(batch, row, nil)
   end
@@ -190,7 +190,7 @@ function attempts.give_up(batch, job, run, status, reason)
   local record = attempts.record(batch, run, run.started and "interrupted" or status, reason)
   local last = not run.started and run.records and batch:one(queries.last_record, run) or nil
   if status == "missed" and run.due >= (run.row.cursor or run.due) then
-    records.set_trouble(batch, assert(run.row), "missed")
+    records.set_trouble(batch, run.row, "missed")
   end
   -- The run that replaces it is all the record that its retry needs.
   local is_told = run.mark == "replaced" and not run.has_steps

@@ -185,7 +185,8 @@ end
 ---@private
 function Batch:flush_jobs()
   local changed, added, whole, progressed = self.changed, {}, {}, {}
-  for _, row in ipairs(self.changed_jobs) do
+  for at = 1, #self.changed_jobs do
+    local row = self.changed_jobs[at]
     local list = row.is_new and added or changed[row] == queries.update_job and whole or progressed
     list[#list + 1], row.version = row, row.version + 1
     if row.is_new then

@@ -80,7 +80,8 @@ end
 ---@return table<evhost.scheduler.Job, boolean> unfinished jobs that have more of them
 function claims.promote(batch)
   local wanted, counts, unfinished, now = {}, {}, {}, batch.now
-  for _, job in ipairs(batch.jobs) do
+  for at = 1, #batch.jobs do
+    local job = batch.jobs[at]
     local row = job.row
     if row.next_ready and row.next_ready <= now and job.mode ~= "other" then
       wanted[#wanted + 1], counts[job.id], row.next_ready = { id = job.id, time = now }, 0, nil
@@ -180,7 +181,8 @@ end
 ---@param held_back table<evhost.scheduler.Job, boolean>
 function claims.claim(batch, held_back)
   local pinning, taking = {}, {}
-  for _, job in ipairs(batch.jobs) do
+  for at = 1, #batch.jobs do
+    local job = batch.jobs[at]
     if job.row.ready > 0 and not held_back[job] and not batch.draining then
       pinning[#pinning + 1] = batch.declared.pinning[job] and job
       taking[#taking + 1] = claims.takes_work(batch, job) and job or nil

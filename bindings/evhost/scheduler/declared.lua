@@ -182,36 +182,37 @@ end
 ---@param batch evhost.scheduler.Batch
 ---@param events string[] gets the news of jobs that are done
 function Declared:settle(batch, events)
-  local runs, wakes, host = self.runs, batch.wakes, batch.host
-  for _, run in ipairs(batch.started) do
+  local runs, jobs, wakes, host = self.runs, batch.jobs, batch.wakes, batch.host
+  for at = 1, #batch.started do
+    local run = batch.started[at]
     local job = batch.locked[run.job]
     job.held = job.held + 1
   end
-  for _, run in ipairs(batch.seen_runs) do
-    local job = batch.locked[run.job]
-    local is_here = run.status == "running" and run.host == host and job and run.row == job.row
-    if not is_here and runs[run.id] == run then
+  for at = 1, #batch.seen_runs do
+    local run = batch.seen_runs[at]
+    local job = run.status == "running" and run.host == host and batch.locked[run.job]
+    if not (job and run.row == job.row) and runs[run.id] == run then
       runs[run.id] = nil
     end
   end
-  for _, job in ipairs(batch.jobs) do
-    if job.wake ~= wakes[job] then
-      job.wake = false
-    end
-  end
-  for job, time in pairs(wakes) do
-    if not batch.locked[job.id] then
-      self:wake_by(job, time)
-    end
-  end
-  for _, list in ipairs { batch.jobs, batch.extra } do
-    for _, job in ipairs(list) do
-      if wakes[job] then
-        self:wake_by(job, wakes[job])
+  for at = 1, #jobs do
+    local job = jobs[at]
+    local wake = wakes[job] or false
+    if wake ~= job.wake then
+      job.wake = wake
+      if wake then
+        self.wake_times:add(job, wake)
       end
-      batch.done[job] = batch.done[job] or job.mode == "other" and not job.id
-      self:settle_job(batch, job, events)
     end
+    wakes[job] = nil
+    self:settle_job(batch, job, events)
+  end
+  for job, time in pairs(wakes) do -- the jobs that those have led to
+    self:wake_by(job, time)
+  end
+  for _, job in ipairs(batch.extra) do
+    batch.done[job] = batch.done[job] or job.mode == "other" and not job.id
+    self:settle_job(batch, job, events)
   end
   if self.wake_times.size > 4 * self.count + 1000 then
     self:replan(batch.now)

@@ -21,7 +21,8 @@ function events.read_details(batch)
       stateful[#stateful + 1], is_listed[row] = row, true
     end
   end
-  for _, run in ipairs(batch.started) do
+  for at = 1, #batch.started do
+    local run = batch.started[at]
     if run.row.has_state then
       want_state(run.row)
     end
@@ -29,7 +30,8 @@ function events.read_details(batch)
       stepped[#stepped + 1] = run
     end
   end
-  for _, report in ipairs(batch.reports) do
+  for at = 1, #batch.reports do
+    local report = batch.reports[at]
     local job, record = report.job, report.record
     if report.is_wanted and job.policy.has_hooks and job.row.has_state then
       want_state(job.row)
@@ -60,7 +62,8 @@ end
 ---@param details evhost.scheduler.Details
 function events.describe(batch, details)
   local list, states, saved = batch.events, details.states, details.steps
-  for _, report in ipairs(batch.reports) do
+  for at = 1, #batch.reports do
+    local report = batch.reports[at]
     local job, record, is_wanted = report.job, report.record, report.is_wanted
     -- stylua: ignore
     list[#list + 1] = pack("ended", job.name, report.hooks, report.is_awaited, report.retry_in,
@@ -69,7 +72,8 @@ function events.describe(batch, details)
       record.host_name, record.error, record.count, record.last_due, record.key,
       is_wanted and record.payload, is_wanted and record.result, is_wanted and record.output)
   end
-  for _, run in ipairs(batch.started) do
+  for at = 1, #batch.started do
+    local run = batch.started[at]
     local row = run.row --[[@as evhost.storage.JobRow]]
     local resumption = (run.used or run.has_steps)
       and { used = run.used, printed = run.output_size, steps = saved[run.id] }

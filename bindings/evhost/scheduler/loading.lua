@@ -34,7 +34,8 @@ end
 ---@param jobs evhost.scheduler.Job[]
 local function find_ids(batch, jobs)
   local unknown, by_name = {}, batch.declared.jobs
-  for _, job in ipairs(jobs) do
+  for at = 1, #jobs do
+    local job = jobs[at]
     if not job.id then
       unknown[#unknown + 1] = job
     end
@@ -51,7 +52,8 @@ end
 function loading.lock_jobs(batch)
   local db, needed, wanted, new, runs = batch.db, {}, {}, 0, 0
   find_ids(batch, batch.jobs)
-  for _, job in ipairs(batch.jobs) do
+  for at = 1, #batch.jobs do
+    local job = batch.jobs[at]
     local messages, row = batch.messages[job], job.row
     if not job.id then
       new = new + (job.mode ~= "other" and 1 or 0)
@@ -142,7 +144,8 @@ end
 function loading.read_jobs(batch, versions)
   take_locked(batch, versions.jobs, versions)
   local kept, put_off, missing = {}, {}, {}
-  for _, job in ipairs(batch.jobs) do
+  for at = 1, #batch.jobs do
+    local job = batch.jobs[at]
     if job.id and not batch.locked[job.id] then
       job.id, job.row = nil, nil -- it may also have been forgotten, or renamed
       put_off[#put_off + 1] = job
@@ -325,7 +328,8 @@ end
 ---@param batch evhost.scheduler.Batch
 function loading.read_ahead(batch)
   local runs, keys, steps = {}, {}, {}
-  for _, job in ipairs(batch.jobs) do
+  for at = 1, #batch.jobs do
+    local job = batch.jobs[at]
     local messages = batch.messages[job] or NONE
     for i = 1, #messages do
       local message = messages[i]
@@ -335,8 +339,10 @@ function loading.read_ahead(batch)
       elseif ref and not loading.known_run(batch, job.row, ref) then
         runs[#runs + 1] = { id = ref }
       end
-      for _, name in ipairs(message.names or NONE) do
-        steps[#steps + 1] = math.type(ref) and { run = ref, name = name } or nil
+      if message.names and math.type(ref) then
+        for _, name in ipairs(message.names) do
+          steps[#steps + 1] = { run = ref, name = name }
+        end
       end
     end
   end

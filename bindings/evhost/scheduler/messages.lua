@@ -182,7 +182,7 @@ function read.finish(batch, job, message)
     run.used = (run.used or 0) + took
     return steps.suspend(batch, run, message.names)
   end
-  local record = attempts.record(batch, run, assert(status), message.error)
+  local record = attempts.record(batch, run, status --[[@as evhost.JobStatus]], message.error)
   if status == "suspended" then
     record.status, record.error = "interrupted", attempts.REPLACED
   end

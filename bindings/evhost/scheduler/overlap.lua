@@ -120,7 +120,7 @@ end
 ---@param job evhost.scheduler.Job
 ---@param run evhost.storage.Run from `runs.add`
 function overlap.admit(batch, job, run)
-  local how, row = job.policy.overlap, assert(run.row)
+  local how, row = job.policy.overlap, run.row
   local is_busy, queued = false, 0
   if how ~= "allow" then
     is_busy, queued = survey(batch, job)

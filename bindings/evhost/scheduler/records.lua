@@ -6,6 +6,8 @@ local statuses = require "evhost.storage.statuses"
 
 local records = {}
 
+local sub = string.sub
+
 local RECENT = 20
 local HOUR = 3600 * 1000000
 local HELD_FOR = { held = HOUR, retryable = 30 * 24 * HOUR }
@@ -74,13 +76,15 @@ end
 ---@param record evhost.storage.Record without its number and job
 ---@param kind evhost.storage.RecordKind
 function records.add(batch, job, record, kind)
-  local row, size = job.row, record.output_size
-  row.records, row.recent = row.records + 1, row.recent:sub(1 - RECENT) .. LETTERS[record.status]
-  record.number, record.job, record.kind = row.records, row.id, kind
-  if record.started then
-    row.last_attempt, row.attempts = row.records, (row.attempts or 0) + 1
-    row.time_spent = (row.time_spent or 0) + math.max(record.finished - record.started, 0)
-    if statuses.FAILED[record.status] then
+  local row, size, status, started = job.row, record.output_size, record.status, record.started
+  local number = row.records + 1
+  row.records, row.recent = number, sub(row.recent, 1 - RECENT) .. LETTERS[status]
+  record.number, record.job, record.kind = number, row.id, kind
+  if started then
+    local took = record.finished - started
+    row.last_attempt, row.attempts = number, (row.attempts or 0) + 1
+    row.time_spent = (row.time_spent or 0) + (took > 0 and took or 0)
+    if statuses.FAILED[status] then
       row.failures = (row.failures or 0) + 1
     end
   end
@@ -118,8 +122,7 @@ function records.report(batch, job, record, hooks, is_awaited)
   }
   reports[#reports + 1] = report
   if hooks == "now" and record.started then
-    row.previous = record.status
-    batch:save_progress(row)
+    row.previous = record.status -- its record has had the row saved
   end
   return report
 end

@@ -3,47 +3,44 @@ local rates = require "evhost.scheduler.rates"
 
 local runs = {}
 
----@param run evhost.storage.Run
----@param change 1|-1
-local function count(run, change)
-  local row, status = run.row, run.status
-  ---@cast row -?
-  if status == "running" then
-    row.running = row.running + change
-  elseif status == "ready" and not run.in_overlap then
-    row.ready = row.ready + change
-  end
-end
-
 ---@param batch evhost.scheduler.Batch
 ---@param run evhost.storage.Run
 ---@param status evhost.storage.RunStatus
 ---@param ready? integer when it became ready, or will
 function runs.set_status(batch, run, status, ready)
-  local row = assert(run.row)
-  if row.rate_used and run.status == "running" then
-    rates.note_start(batch, run, batch.now)
+  local row, before, is_apart = run.row, run.status, not run.in_overlap
+  if before == "running" then
+    row.running = row.running - 1
+    if row.rate_used then
+      rates.note_start(batch, run, batch.now)
+    end
+  elseif before == "ready" and is_apart then
+    row.ready = row.ready - 1
   end
-  count(run, -1)
   run.status, run.ready, run.since = status, ready, batch.now
-  count(run, 1)
-  if status == "ended" then
-    row.unfinished = row.unfinished - 1
-    row.overlapping = row.overlapping - (run.in_overlap and 1 or 0)
-  elseif ready and status ~= "ready" and not run.in_overlap then
+  if status == "running" then
+    row.running = row.running + 1
+  elseif status == "ended" then
+    row.unfinished, row.overlapping = row.unfinished - 1, row.overlapping - (is_apart and 0 or 1)
+  elseif status == "ready" and is_apart then
+    row.ready = row.ready + 1
+  elseif ready and is_apart then
     row.next_ready = math.min(row.next_ready or ready, ready)
   end
   batch:save_run(run)
 end
 
 ---Has `overlap` apply to the run, from now until it ends.
----@param run evhost.storage.Run
+---@param run evhost.storage.Run one that is new, or running
 function runs.join_overlap(run)
-  local row = assert(run.row)
-  count(run, -1)
-  run.in_overlap, row.overlapping, row.open = 1, row.overlapping + 1, row.open or {}
-  count(run, 1)
-  table.insert(row.open, run)
+  local row = run.row
+  local open = row.open
+  run.in_overlap, row.overlapping = 1, row.overlapping + 1
+  if open then
+    open[#open + 1] = run
+  else
+    row.open = { run }
+  end
 end
 
 ---Lets the run start when there is room, and it has its lock.
