@@ -242,7 +242,10 @@ end
 ---@param message evhost.scheduler.Message
 function read.send(batch, job, message)
   local run = loading.referenced(batch, job, message.ref)
-  return run ~= nil and steps.send(batch, run, message.names[1], message.value)
+  if not run then
+    return false
+  end
+  return steps.send(batch, run, message.names[1], message.value)
 end
 
 ---Gives the id of the run, which the engine then hears the end of; false if it is gone.

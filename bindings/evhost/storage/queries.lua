@@ -237,6 +237,8 @@ local STEPS = "SELECT run, name, job, " .. OUTCOME .. " FROM evhost_steps WHERE 
 
 queries.step = STEPS .. "run = :run AND name = :name"
 queries.steps = STEPS .. "run = :id"
+queries.count_steps = [[SELECT max(run) AS run, count(*) AS count,
+  count(CASE WHEN status = 'waiting' THEN 1 END) AS waiting FROM evhost_steps WHERE run = :id]]
 queries.calls_of = STEPS .. "callee = :run"
 queries.save_step = insert("evhost_steps", "run, name, job, " .. OUTCOME)
   .. or_update("run, name", OUTCOME)
