@@ -84,8 +84,8 @@ function work.burst(count, due)
     -- With several hosts, only a quiet spell tells that the others have taken the rest.
     repeat
       ev.sleep(0.1)
-    until records.ok == count or ev.time() > math.max(records.last, due) + 2
-    assert(records.ok == #lateness, "a run has no record")
+      local is_quiet = records.ok == #lateness and ev.time() > math.max(records.last, due) + 2
+    until records.ok == count or is_quiet
     table.sort(lateness)
     local late = lateness[math.ceil(#lateness * 0.99)] or 0
     report("done=%d seconds=%f late=%f", records.ok, records.last - due, late)

@@ -78,9 +78,9 @@ function work.delay(count)
 end
 
 function work.drain(count)
-  local done, sum, first, last = 0, 0, nil, ev.time()
+  local started, done, sum, first, last = 0, 0, 0, nil, ev.time()
   declare(function(run)
-    first, sum = first or ev.time(), sum + run.payload.n
+    first, started, sum = first or ev.time(), started + 1, sum + run.payload.n
   end)
   ev.on_job(function(record)
     assert(record.status == "ok", record.error)
@@ -89,7 +89,7 @@ function work.drain(count)
   -- With several hosts, only a quiet spell tells that the others have taken the rest.
   repeat
     ev.sleep(0.1)
-  until done == count or ev.time() > last + 2
+  until done == count or done == started and ev.time() > last + 2
   report("done=%d sum=%d", done, sum)
   if first then
     report("first=%f last=%f rate=%f", first, last, done / (last - first))

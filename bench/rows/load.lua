@@ -27,7 +27,8 @@ local function suspend()
   if not suspended then
     local host = HOST[1][2]
     local state = queues.filled(host, "evhost", "sqlite", "fill", MILLION)
-    suspension = harness.measure(state:use(host .. " suspend " .. MILLION), { done = MILLION })
+    local work = ("%s 1 %s suspend %d"):format(harness.program "measure", host, MILLION)
+    suspension = harness.parse(harness.shell(harness.limited(state:use(work), 600)))
     assert(state:count "evhost_runs WHERE status = 'suspended'" == MILLION, "not all are suspended")
     suspended = state
   end
