@@ -89,7 +89,8 @@ function Backend:refresh(max_age, name, request, form)
   if not shared or shared.began and shared.began < ev.now() - max_age then
     shared = {}
     self.shared[key] = shared
-    shared.task = background(ev.spawn, refresh, self, shared, key, max_age, name, request, form)
+    shared.task =
+      background(ev.spawn, refresh, self, shared, key, max_age, name, request, form):ref()
   end
   local outcome = shared.task:join()
   if not outcome[1] then

@@ -55,15 +55,19 @@ export function pause(job) {
   });
 }
 
-export async function resume(job) {
+/** An action that asks nothing first. It may return a notice. */
+async function directly(action) {
   try {
-    await post(jobPath(job.name, "/resume"));
-    notify("Resumed.");
+    const notice = await action();
+    if (notice) notify(notice);
   } catch (error) {
     notify(error.message, "bad");
   }
   dispatchEvent(new Event("refresh"));
 }
+
+export const resume = (job) =>
+  directly(() => post(jobPath(job.name, "/resume")).then(() => "Resumed."));
 
 /** An action with nothing to fill in. `done` puts its answer into words. */
 function confirmThen(question, path, body, done) {
@@ -107,19 +111,17 @@ export function backfill(job) {
 }
 
 export const retryFailed = (job) =>
-  confirmThen(
-    {
-      title: `Retry ${plural(job.failed, "failed run")}?`,
-      text: `Each run of ${job.name} goes on after its last saved step.`,
-      confirm: "Retry",
-      isRisky: true,
-    },
-    jobPath(job.name, "/retry"),
-    {},
-    ({ ids, refused }) =>
-      `Retrying ${plural(ids.length, "run")}.` +
-      (refused?.length ? ` ${refused.length} could not be: ${refused[0].problem}` : ""),
-  );
+  directly(async () => {
+    const path = jobPath(job.name, "/retry");
+    const count = (await post(path, { dry_run: true })).ids.length;
+    if (!count) return "No run of this job has ended in failure.";
+    const title = `Retry ${plural(count, "failed run")}?`;
+    const text = `Each run of ${job.name} goes on after its last saved step.`;
+    confirmThen({ title, text, confirm: "Retry", isRisky: true }, path, {}, ({ ids, refused }) => {
+      const rest = refused.length ? ` ${refused.length} could not be: ${refused[0].problem}` : "";
+      return `Retrying ${plural(ids.length, "run")}.${rest}`;
+    });
+  });
 
 export const cancel = (run) =>
   confirmThen(

@@ -12,6 +12,10 @@ export function notify(text, tone = "good") {
   setTimeout(() => notice.remove(), NOTICE_MS);
 }
 
+addEventListener("hashchange", () => {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+});
+
 export const field = (label, control, hint) =>
   h("label.field", h("span", label), control, hint && h("small", hint));
 

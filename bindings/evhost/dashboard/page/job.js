@@ -35,11 +35,11 @@ export async function load({ name, fields }, get) {
   return { job, chart, queue, history: actions, runs };
 }
 
-function buttons(job) {
+function buttons(job, { points }) {
+  const hasFailures = job.failed > 0 || points.some(({ status }) => toneOf(status) === "bad");
   const isRepeating = job.every || (job.cron && job.cron !== "@reboot");
   return [
-    job.failed > 0 &&
-      button("retry", `Retry ${number(job.failed)} failed`, () => actions.retryFailed(job)),
+    hasFailures && button("retry", "Retry all failed", () => actions.retryFailed(job)),
     isRepeating && button("backfill", "Backfill", () => actions.backfill(job)),
     job.paused
       ? button("play", "Resume", () => actions.resume(job))
@@ -88,7 +88,7 @@ function figures(job, { points, median, p95 }) {
     [
       "Waiting",
       number(job.waiting),
-      job.oldest_ready > 0 && `the oldest is ready since ${span(job.oldest_ready)}`,
+      job.oldest_ready > 0 && `the oldest ready for ${span(job.oldest_ready)}`,
     ],
   );
 }
@@ -98,7 +98,7 @@ export const show = ({ job, chart, queue, history, runs }, { fields }) => [
     before: h("a", { href: "#/" }, "Jobs"),
     beside: badge(...healthOf(job)),
     below: [scheduleInWords(job), job.cron && h("code", job.cron)],
-    actions: mayAct() && !job.retired && buttons(job),
+    actions: mayAct() && !job.retired && buttons(job, chart),
   }),
   remarks(job),
   figures(job, chart),

@@ -23,7 +23,12 @@ import { lane, timeAxis } from "./timeline.js";
 const PAGE = 50;
 const MOST_PROBLEMS = 5;
 const SPANS = ["10m", "1h", "24h"];
-const HEALTHS = { bad: "Need attention", paused: "Paused", removed: "Removed" };
+const HEALTHS = {
+  bad: "Need attention",
+  waiting: "With a backlog",
+  paused: "Paused",
+  removed: "Removed",
+};
 const LONGEST_NAMES = 8000; // of one request's address
 
 export const title = () => "Overview";
@@ -59,7 +64,11 @@ function summary(data) {
   const line = ({ job, text }) => {
     const last = jobs.find(({ name }) => name === job)?.last;
     const link = last && last.status !== "ok" && last.id && [" ", runLink(last.id)];
-    return h("li", job ? [jobLink(job), " ", h("span", text)] : h("span", capital(text)), link);
+    return h(
+      "li",
+      job ? [jobLink(job), h("span", ` · ${capital(text)}`)] : h("span", capital(text)),
+      link,
+    );
   };
   const figure = (value, label, address, style) =>
     h("a.figure", { href: address, class: value > 0 && style }, h("b", number(value)), label);
@@ -86,7 +95,8 @@ function summary(data) {
       "div.figures",
       figure(counts.running, "running", href("runs", "", { status: "running" }), "busy"),
       figure(counts.waiting, "waiting", href("queue")),
-      figure(counts.failed, "failed", href("runs", "", { status: "failed" }), "bad"),
+      counts.failed > 0 &&
+        figure(counts.failed, "to retry", href("runs", "", { status: "failed" }), "bad"),
       figure(hosts, hosts === 1 ? "host" : "hosts", href("hosts")),
     ),
   );
@@ -166,7 +176,7 @@ function toolbar({ counts }, fields) {
       label,
       hrefWith({ health }),
       fields.health === health,
-      counts[health],
+      health === "waiting" ? null : counts[health],
     ]);
   const spans = SPANS.map((one) => [
     `±${one}`,

@@ -24,7 +24,7 @@ import {
   took,
 } from "./parts.js";
 import { hrefWith } from "./route.js";
-import { mayAct } from "./session.js";
+import { mayAct, now } from "./session.js";
 import { waterfall } from "./steps.js";
 import { Terminal } from "./terminal.js";
 
@@ -60,8 +60,8 @@ function buttons(run) {
   ];
 }
 
-function problem({ error, status }) {
-  const [first, ...rest] = error.split("\n");
+function problem({ error, status }, traceback) {
+  const [first, ...rest] = [error, traceback].filter(Boolean).join("\n").split("\n");
   const tone = toneOf(status) === "bad" ? "bad" : "warn";
   return callout(tone, first, rest.length > 0 && h("pre.code", { tabindex: 0 }, rest.join("\n")));
 }
@@ -71,7 +71,6 @@ function output(run, attempt) {
     terminal?.close();
     terminal = new Terminal(run.id, attempt);
   }
-  if (attempt.finished == null) terminal.hasEnded = false;
   if (!document.hidden) terminal.open();
   const address = withQuery(`api/runs/${run.id}/output.txt`, { attempt: attempt.attempt });
   const isSilent = terminal.hasEnded && terminal.position === 0;
@@ -150,6 +149,8 @@ export function show(run, { fields }) {
   const asked = attempts.findLast(({ attempt }) => attempt === Number(fields.attempt));
   const chosen = asked ?? attempts.at(-1);
   const failure = [asked ?? run, chosen].find((one) => one?.error);
+  const outputCard = chosen && output(run, chosen);
+  const traceback = failure?.error === chosen?.error && chosen && terminal.traceback;
   const value = (label, text) => text != null && card(label, null, jsonBlock(text));
   const values = [value("Payload", run.payload), value("Result", run.result)].filter(Boolean);
   return [
@@ -159,11 +160,17 @@ export function show(run, { fields }) {
       below: SOURCES[run.source] ?? capital(run.source ?? ""),
       actions: mayAct() && buttons(run),
     }),
-    run.waits_for && run.status !== "running" && callout("wait", `Waits for ${run.waits_for}`),
-    failure && problem(failure),
+    run.waits_for &&
+      run.status !== "running" &&
+      callout(
+        "wait",
+        `Waits for ${run.waits_for}`,
+        run.ready > now() && h("p", `Until ${moment(run.ready)}, which is `, ago(run.ready), "."),
+      ),
+    failure && problem(failure, traceback),
     figures(run, attempts[0]),
     run.steps.length > 0 && card("Steps", null, waterfall(run)),
-    chosen && output(run, chosen),
+    outputCard,
     values.length > 0 && h("div.pair", { key: "values" }, values),
     chosen && card("Attempts", null, attemptTable(attempts, chosen)),
     relatives(run),

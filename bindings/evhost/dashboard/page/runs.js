@@ -53,7 +53,7 @@ function filterBar(fields) {
   );
   return h(
     "div.filters",
-    filterBox("text", "Search errors, payloads, output", fields, "search"),
+    filterBox("text", "Search any text", fields, "search"),
     h(
       "select",
       {

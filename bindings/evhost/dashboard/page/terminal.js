@@ -5,6 +5,8 @@ import { h, render } from "./dom.js";
 
 const MOST_LINES = 5000;
 const MOST_BYTES = 512 << 10;
+const TAIL_LENGTH = 16384;
+const TRACEBACK = /(stack traceback:(?:\n\t.*)+)(?:\nstack traceback:(?:\n\t.*)+)*\n?$/;
 const RECONNECT_MS = 2000;
 const NEAR_END_PX = 40;
 
@@ -12,6 +14,7 @@ export class Terminal {
   element = document.createElement("div");
   hasEnded = false;
   #reader = new AnsiReader();
+  #tail = "";
   #source;
   #timer;
 
@@ -50,7 +53,13 @@ export class Terminal {
     this.#source = null;
   }
 
+  /** An attempt that has raised an error ends its output with where that was. */
+  get traceback() {
+    return this.hasEnded && this.#tail.match(TRACEBACK)?.[1];
+  }
+
   #write(text) {
+    this.#tail = (this.#tail + text).slice(-TAIL_LENGTH);
     const box = this.element;
     const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END_PX;
     const lines = this.#reader.read(text);
