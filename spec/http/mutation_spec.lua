@@ -35,7 +35,7 @@ describe("damaged", function()
       local client <close> = server:connect()
       local reply =
         client:ask(("GET /%s?"):format(i % 2 == 0 and "file" or "") .. mutate "a=%41&a=b+c", {
-          Range = mutate(i % 4 == 0 and "bytes=90-" or "bytes=10-29"),
+          Range = mutate(i % 4 == 0 and "bytes=100-" or "bytes=10-29"),
           ["If-None-Match"] = mutate 'W/"a", "b"',
           Origin = mutate "http://test:80",
           Upgrade = "websocket",
@@ -49,9 +49,10 @@ describe("damaged", function()
         assert.equal(content:sub(first + 1, last + 1), reply.body)
       end
     end
-    assert.is_true(
-      seen[101] and seen[200] and seen[206] and seen[403] and seen[416] and not seen[500]
-    )
+    for _, status in ipairs { 101, 200, 206, 400, 403, 416 } do
+      assert.is_true(seen[status], status)
+    end
+    assert.is_nil(seen[500])
   end)
 
   spec("answers to a WebSocket's handshake are failures, and raise nothing", function()
