@@ -1,25 +1,7 @@
 -- State that earlier releases wrote. A new format adds a fixture, and keeps the old ones.
+local fixtures = require "spec.support.fixtures"
 local hash = require "evhost.storage.hash"
-local postgres = require "spec.support.postgres"
-local shell = require "spec.support.shell"
-local sqlite = require "evhost.sqlite"
 local states = require "spec.support.state"
-
-local restore = {}
-
-function restore.sqlite(sql)
-  local path = shell.write(shell.folder() .. "/state.db", "")
-  local db = sqlite.open(path)
-  db:script(sql)
-  db:close()
-  return path
-end
-
-function restore.postgres(sql)
-  local url = postgres.shared():database()
-  postgres.shared():sql(sql, url)
-  return url
-end
 
 local SCRIPT = [[
   ev.job { name = "nightly", cron = "30 2 * * *", tz = "Europe/Berlin", jitter = "10m",
@@ -34,8 +16,7 @@ local SCRIPT = [[
 describe("state of format 1", function()
   for _, kind in ipairs { "sqlite", "postgres" } do
     it("is read, and carried on, in " .. kind, function()
-      local sql = shell.read(("spec/fixtures/state-1.%s.sql"):format(kind))
-      local state <close> = states.at(restore[kind](sql), "fixture")
+      local state <close> = states.at(fixtures.restore("state-1", kind), "fixture")
       local nightly, past, paused, running, waiting = table.unpack(state:ask("jobs"))
       assert.same({ "30 2 * * *", "Europe/Berlin" }, { nightly.cron, nightly.zone })
       assert.same({ "ok", "run 1\n" }, { nightly.last.status, state:history("nightly")[1].output })

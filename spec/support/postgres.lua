@@ -68,10 +68,16 @@ function Server:sql(statements, url)
   return run_program("psql", "-qAtX", "-v", "ON_ERROR_STOP=1", "-c", statements, url or self.url)
 end
 
+-- The same in the background: a child process.
+function Server:session(statements, url)
+  return start_program("psql", "-qAtX", "-c", statements, url or self.url)
+end
+
 -- The URL of a new, empty database.
-function Server:database()
+function Server:database(encoding)
   self.databases = self.databases + 1
-  self:sql("CREATE DATABASE db" .. self.databases)
+  local options = encoding and " TEMPLATE template0 ENCODING " .. encoding or ""
+  self:sql("CREATE DATABASE db" .. self.databases .. options)
   return (self.url:gsub("postgres$", "db" .. self.databases))
 end
 

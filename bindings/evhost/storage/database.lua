@@ -45,6 +45,7 @@ local thread = require "evhost.thread"
 ---@field start_hosting fun(self)
 ---@field check_place fun(self) raises if the state has been deleted or replaced
 ---@field tidy fun(self) upkeep between transactions
+---@field file? evhost.storage.SqliteFile
 ---@field had_log? boolean whether a write-ahead log was there, which a refusal leaves unmerged
 local Database = {}
 Database.__index = Database
@@ -106,7 +107,7 @@ local function find_namespace(db)
 end
 
 ---@param db evhost.storage.Database
----@param create boolean
+---@param create? boolean
 local function enter(db, create)
   local found, name = find_namespace(db), db.location.namespace
   if not (found or create) then
@@ -127,21 +128,38 @@ local function known_format(db)
   return format
 end
 
+---Looks at a state of format 1 in one transaction, as another host may be about to migrate it.
 ---@param db evhost.storage.Database
 ---@param role evhost.storage.Role
----@return evhost.storage.Database db or, to read format 1, a copy in memory
+---@return evhost.storage.Database? copy for a reader, unless it has been migrated by now
+local function inspect_old(db, role)
+  local migration, copy = require "evhost.storage.migration", nil
+  db:begin(false)
+  if db.location.kind == "postgres" then -- whose snapshots do not hide a change of the tables
+    db:execute "LOCK TABLE evhost_schema IN ACCESS SHARE MODE"
+  end
+  local is_old = known_format(db) == 1
+  if is_old and role == "reader" then
+    copy = migration.temporary_copy(db, enter)
+  elseif is_old then
+    migration.check_hosts(db, "evhost_")
+  end
+  db:commit()
+  return copy
+end
+
+---@param db evhost.storage.Database
+---@param role evhost.storage.Role
+---@return evhost.storage.Database db or, to read format 1, a temporary copy
 local function prepare(db, role)
   local format = known_format(db)
+  local copy = format == 1 and inspect_old(db, role)
   if not format and role ~= "host" then
     errors.raise("refused", "no evhost has used it")
-  elseif format == 1 and role == "reader" then
-    local copy = require("evhost.storage.migration").copy_to_memory(db)
+  elseif copy then
     db:close()
-    db = copy
-  elseif format == 1 or role == "host" then
-    if format == 1 then
-      require("evhost.storage.migration").check_hosts(db, "evhost_")
-    end
+    return copy
+  elseif format == 1 and role == "writer" or role == "host" then
     db:begin_setup()
     format = known_format(db)
     if format == 1 then

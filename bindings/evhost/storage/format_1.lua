@@ -1,5 +1,6 @@
 -- Reads the rows of format 1, in which all of a job was packed into one value.
 local errors = require "evhost.storage.errors"
+local statuses = require "evhost.storage.statuses"
 
 local format_1 = {}
 
@@ -56,6 +57,7 @@ local ENTRY = {
   integers = { "serial", "host", "ticket", "due", "attempt", "since", "ready" },
   strings = { "phase", "mark", "output" },
 }
+local PHASES = { running = true, waiting = true, queued = true, untold = true }
 
 ---Zigzag, and then seven bits a byte, lowest first.
 ---@param data string
@@ -100,8 +102,13 @@ local function read_job(data)
   job.open = {}
   for i = 1, job.entries do
     job.open[i], at = read_fields(data, at, ENTRY)
+    assert(PHASES[job.open[i].phase])
   end
-  assert(#job.memo % 8 == 0)
+  assert(#job.memo % 8 == 0 and not job.recent:find "[^oftism]")
+  assert(job.previous == "" or statuses.KINDS[job.previous])
+  assert(utf8.len(job.schedule) and utf8.len(job.zone) and utf8.len(job.state))
+  assert(job.schedule:find "^every [1-9]%d*$" or not job.schedule:find "^every")
+  assert(job.schedule:find "^at %-?%d+$" or not job.schedule:find "^at")
   return job
 end
 
@@ -111,6 +118,20 @@ end
 function format_1.decode(name, data)
   local is_whole, job = pcall(read_job, data)
   return is_whole and job or errors.raise("refused", "what it holds of job '%s' is malformed", name)
+end
+
+local RECORD_INTEGERS = { "due", "count", "attempt", "manual", "finished" }
+
+---@param name string the job's
+---@param record table
+function format_1.check_record(name, record)
+  local is_whole = statuses.KINDS[record.status]
+  for _, column in ipairs(RECORD_INTEGERS) do
+    is_whole = is_whole and math.type(record[column]) == "integer"
+  end
+  if not is_whole then
+    errors.raise("refused", "a record of job '%s' is malformed (key %d)", name, record.key)
+  end
 end
 
 ---@param db evhost.storage.Database
@@ -126,11 +147,12 @@ end
 ---@param name string
 ---@param key string
 ---@param columns string
+---@param condition string
 ---@return fun(): table[]?
-function format_1.pages(db, name, key, columns)
-  local query = "SELECT %s, %s FROM %s WHERE %s > :upto ORDER BY %s LIMIT 1000"
+function format_1.pages(db, name, key, columns, condition)
+  local query = "SELECT %s, %s FROM %s WHERE %s AND %s > :upto ORDER BY %s LIMIT 500"
   local upto = math.mininteger
-  query = query:format(key, columns, name, key, key)
+  query = query:format(key, columns, name, condition, key, key)
   return function()
     local page = db:fetch(query, { { upto = upto } })
     upto = page[1] and page[#page][key]

@@ -1,10 +1,11 @@
 -- Brings a state from format 1 to format 2: in place, inside the caller's transaction, or as a
--- copy in memory for a command that only reads.
+-- temporary copy for a command that only reads.
 local errors = require "evhost.storage.errors"
 local format_1 = require "evhost.storage.format_1"
 local queries = require "evhost.storage.queries"
 local records = require "evhost.scheduler.records"
 local schema = require "evhost.storage.schema"
+local sqlite = require "evhost.sqlite"
 local timetables = require "evhost.scheduler.timetable"
 
 local migration = {}
@@ -20,7 +21,7 @@ local MOST_OVERLAPPING = 110
 ---@field old evhost.storage.OldJob
 ---@field row evhost.storage.JobRow
 ---@field untold table<integer, true> the numbers of records whose hooks are owed
----@field unfinished table<string, { id: integer, records: integer }[]> runs that may go on
+---@field unfinished table<string, { id: integer, records: integer }[]> runs with more to come
 
 ---@class (private) evhost.storage.Migration
 ---@field source evhost.storage.Database
@@ -136,6 +137,23 @@ local function unless_empty(text)
   return text ~= "" and text or nil
 end
 
+---Runs had no ids: an attempt belongs to a run whose attempt before it failed, with the same time.
+---@param due integer
+---@param source string
+---@param attempt integer
+---@return string
+local function attempt_name(due, source, attempt)
+  return ("%d %s %d"):format(due, source, attempt)
+end
+
+---@param entry evhost.storage.OldEntry
+---@return string source
+---@return integer failed the attempt that it follows
+local function origin(entry)
+  local failed = entry.attempt - (entry.phase == "running" and 1 or 0)
+  return entry.ticket ~= 0 and "manual" or "schedule", failed
+end
+
 ---@param self evhost.storage.Migration
 ---@param stored { id: integer, namespace: integer, name: string, data: string }
 local function read_job(self, stored)
@@ -151,10 +169,14 @@ local function read_job(self, stored)
     paused = old.paused ~= 0 and old.paused or nil, has_state = old.state ~= "",
   }
   local job = { namespace = stored.namespace, old = old, row = row, untold = {}, unfinished = {} }
-  self.jobs[stored.id] = job
-  for _, entry in ipairs(old.open) do
+  local entries = old.open
+  self.jobs[stored.id], old.open = job, {}
+  for _, entry in ipairs(entries) do
     if entry.phase == "untold" then
       job.untold[entry.ready], row.unreported = true, 1
+    else
+      table.insert(old.open, entry)
+      job.unfinished[attempt_name(entry.due, origin(entry))] = {}
     end
   end
   if row.has_state then
@@ -180,25 +202,45 @@ local function copy_output(self, job, owner, text)
   return #text
 end
 
----Runs had no ids: an attempt belongs to a run whose attempt before it failed, with the same time.
 ---@param job evhost.storage.MigratedJob
 ---@param due integer
 ---@param source string
 ---@param attempt integer the one that failed
----@return { id: integer, records: integer }[]
-local function runs_after(job, due, source, attempt)
-  local name = ("%d %s %d"):format(due, source, attempt)
-  job.unfinished[name] = job.unfinished[name] or {}
-  return job.unfinished[name]
+---@return { id: integer, records: integer }?
+local function take_run(job, due, source, attempt)
+  local name = attempt_name(due, source, attempt)
+  local waiting = job.unfinished[name]
+  local run = waiting and table.remove(waiting, 1)
+  job.unfinished[name] = waiting and waiting[1] and waiting or nil
+  return run
+end
+
+---@param self evhost.storage.Migration
+---@param record table as format 1 has it
+---@return evhost.storage.MigratedJob? job nil if it is not wanted, or its row has been deleted
+local function job_of(self, record)
+  local job = self.jobs[record.key & (1 << format_1.JOB_BITS) - 1]
+  if job then
+    format_1.check_record(job.row.name, record)
+  end
+  return job
+end
+
+---@param record table as format 1 has it
+---@return string
+local function source_of(record)
+  return record.manual == 1 and "manual" or "schedule"
 end
 
 ---@param self evhost.storage.Migration
 ---@param record table as format 1 has it; it is made over
 local function copy_record(self, record)
-  local job = self.jobs[record.key & (1 << format_1.JOB_BITS) - 1]
-  local row, source = job.row, record.manual == 1 and "manual" or "schedule"
-  local run = record.attempt > 1
-      and table.remove(runs_after(job, record.due, source, record.attempt - 1), 1)
+  local job = job_of(self, record)
+  if not job then
+    return
+  end
+  local row, source = job.row, source_of(record)
+  local run = record.attempt > 1 and take_run(job, record.due, source, record.attempt - 1)
     or { id = self.target:next_id "run", records = 0 }
   record.run, record.job, record.source = run.id, row.id, source
   record.number, record.key = record.key >> format_1.JOB_BITS, nil
@@ -208,9 +250,11 @@ local function copy_record(self, record)
   if records.COUNTS[record.kind] then
     row[records.COUNTS[record.kind]] = row[records.COUNTS[record.kind]] + 1
   end
-  if record.kind == "failed" then
+  local waiting = record.kind == "failed"
+    and job.unfinished[attempt_name(record.due, source, record.attempt)]
+  if waiting then
     run.records = run.records + 1
-    table.insert(runs_after(job, record.due, source, record.attempt), run)
+    table.insert(waiting, run)
   end
   write(self, job.namespace, queries.add_record, record)
 end
@@ -221,10 +265,9 @@ local REOPEN = "UPDATE evhost_history SET kind = 'open' WHERE run = :id"
 ---@param job evhost.storage.MigratedJob
 ---@param entry evhost.storage.OldEntry
 local function copy_run(self, job, entry)
-  local row, source = job.row, entry.ticket ~= 0 and "manual" or "schedule"
+  local row, source, failed = job.row, origin(entry)
   local is_running, in_overlap = entry.phase == "running", #job.old.open <= MOST_OVERLAPPING
-  local failed = entry.attempt - (is_running and 1 or 0)
-  local run = table.remove(runs_after(job, entry.due, source, failed), 1)
+  local run = take_run(job, entry.due, source, failed)
   if run then
     row.kept_failed = row.kept_failed - run.records
     write(self, job.namespace, REOPEN, run)
@@ -250,9 +293,7 @@ local function copy_jobs(self)
   for _, job in pairs(self.jobs) do
     local row = job.row
     for _, entry in ipairs(job.old.open) do
-      if entry.phase ~= "untold" then
-        copy_run(self, job, entry)
-      end
+      copy_run(self, job, entry)
     end
     local at = timetables.is_one_shot(row.schedule) and row.cursor and timetables.of_row(row)
     if at and not at:next(row.cursor) and row.unfinished == 0 then
@@ -266,27 +307,47 @@ local function copy_jobs(self)
   end
 end
 
+---Notes which failed attempts were followed by another, so that the rest need not be remembered.
+---@param self evhost.storage.Migration
+local function find_retries(self)
+  local name, columns = self.prefix .. "runs", "status, due, count, attempt, manual, finished"
+  for page in format_1.pages(self.source, name, "key", columns, "attempt > 1") do
+    for _, record in ipairs(page) do
+      local job = job_of(self, record)
+      if job then
+        job.unfinished[attempt_name(record.due, source_of(record), record.attempt - 1)] = {}
+      end
+    end
+  end
+end
+
 ---@param source evhost.storage.Database
----@param target evhost.storage.Database whose tables are empty
+---@param target evhost.storage.Database
 ---@param prefix string
+local function copy_namespaces(source, target, prefix)
+  local query = ("SELECT id, name FROM %snamespaces"):format(prefix)
+  target:send(queries.add_namespace, source:execute(query))
+end
+
+---@param source evhost.storage.Database
+---@param target evhost.storage.Database which has only the namespaces
+---@param prefix string
+---@param wanted string a condition on the jobs
 ---@return table<integer, true> alive the hosts that are
-local function copy(source, target, prefix)
+local function copy(source, target, prefix, wanted)
   local self = { source = source, target = target, prefix = prefix, now = source:now() }
   self.jobs, self.hosts, self.pending = {}, {}, {}
-  target:send(
-    queries.add_namespace,
-    source:execute(("SELECT id, name FROM %snamespaces"):format(prefix))
-  )
   local alive = copy_hosts(self)
-  for page in format_1.pages(source, prefix .. "jobs", "id", "namespace, name, data") do
+  for page in format_1.pages(source, prefix .. "jobs", "id", "namespace, name, data", wanted) do
     target:expect_ids("job", #page)
     for _, stored in ipairs(page) do
       read_job(self, stored)
     end
     flush(self)
   end
+  find_retries(self)
   local columns = "status, due, last_due, count, attempt, manual, started, finished, error, output"
-  for page in format_1.pages(source, prefix .. "runs", "key", columns) do
+  for page in format_1.pages(source, prefix .. "runs", "key", columns, "true") do
     target:expect_ids("run", #page)
     for _, record in ipairs(page) do
       copy_record(self, record)
@@ -304,7 +365,11 @@ function migration.migrate(db)
   db:set_aside(format_1.TABLES)
   migration.check_hosts(db, "evhost_old_") -- one may have joined before the tables were locked
   schema.create(db)
-  copy(db, db, "evhost_old_")
+  if db.location.kind == "postgres" then
+    require "evhost.storage.privileges"(db)
+  end
+  copy_namespaces(db, db, "evhost_old_")
+  copy(db, db, "evhost_old_", "true")
   db:execute "INSERT INTO evhost_values SELECT namespace, store, key, value FROM evhost_old_values"
   for _, name in ipairs(format_1.TABLES) do
     db:execute("DROP TABLE evhost_old_" .. name)
@@ -312,17 +377,22 @@ function migration.migrate(db)
   db.migrated = true
 end
 
----@param source evhost.storage.Database
----@return evhost.storage.Database copy without the values, which no command reads
-function migration.copy_to_memory(source)
+---@param source evhost.storage.Database inside a transaction
+---@param enter fun(db: evhost.storage.Database) chooses the namespace
+---@return evhost.storage.Database copy of that namespace but its values, which no command reads
+function migration.temporary_copy(source, enter)
   local memory = { kind = "memory", target = "", display = "memory", namespace = "" }
+  memory.connection = assert(sqlite.open "") -- which spills into a temporary file
   local target = require("evhost.storage.sqlite").connect(memory, "reader")
   target:begin_setup()
   schema.create(target)
-  source:begin(false)
-  local alive = copy(source, target, "evhost_")
-  target:commit()
+  copy_namespaces(source, target, "evhost_")
   target.location = source.location
+  enter(target)
+  local namespace = target.namespace
+  local alive = copy(source, target, "evhost_", "namespace = " .. namespace)
+  target:use_namespace(namespace)
+  target:commit()
   function target.is_alive(_, host)
     return alive[host.id] or false
   end
