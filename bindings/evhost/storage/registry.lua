@@ -7,7 +7,7 @@ local thread = require "evhost.thread"
 
 local registry = {}
 
-local FORMAT = "<s2s2s2i8BBB"
+local FORMAT = "<s2s2s2i8BBBi8"
 local LARGEST_ENTRY = 16384
 local WRITABLE_BY_OTHERS = tonumber("022", 8)
 local FIRST_LOGIN_UID = 1000
@@ -23,6 +23,7 @@ local REFRESH = 86400
 ---@field is_given boolean whether the state came from outside the script
 ---@field is_named boolean
 ---@field is_default boolean whether the state is the one that the namespace leads to
+---@field configured integer stands for what the script had given `ev.configure`
 ---@field is_live? boolean
 ---@field is_trusted? boolean
 ---@field path? string
@@ -33,11 +34,17 @@ local function base()
   return chosen ~= "" and chosen or "/var/tmp"
 end
 
+---@param user integer
+---@return string
+local function place_of(user)
+  return ("%s/evhost-%d"):format(base(), user)
+end
+
 ---Anybody can make a folder of that name, so it counts only if the user has.
 ---@param user integer
 ---@return string? folder
 local function folder_of(user)
-  local folder = ("%s/evhost-%d"):format(base(), user)
+  local folder = place_of(user)
   local facts = statefile.status(folder, true)
   return facts
       and facts.kind == "folder"
@@ -47,10 +54,33 @@ local function folder_of(user)
     or nil
 end
 
+---Nothing is made inside a folder before it is known to be ours: links there could lead anywhere.
 ---@return string? folder nil if it cannot be made
 local function own_folder()
-  statefile.create(("%s/evhost-%d/lock"):format(base(), statefile.user()))
-  return folder_of(statefile.user())
+  statefile.create(place_of(statefile.user()) .. "/")
+  local folder = folder_of(statefile.user())
+  return folder and statefile.create(folder .. "/lock") and folder
+end
+
+---@return string? problem if something else is in the place of this user's folder
+local function obstacle()
+  local place = place_of(statefile.user())
+  local is_taken = statefile.status(place, true) and not folder_of(statefile.user())
+  return is_taken and place .. " is not a private folder of this user's" or nil
+end
+
+---Root must not be led to a state that just anybody has chosen. A service's user may lead it only
+---to a file of its own: a server would be given root's password.
+---@param entry evhost.storage.Entry
+---@param user integer who wrote it
+---@param script string
+---@return boolean
+local function is_trusted(entry, user, script)
+  if user == statefile.user() or user == (statefile.status(script) or {}).owner then
+    return true
+  end
+  local file = entry.state:sub(1, 1) == "/" and statefile.status(entry.state)
+  return user < FIRST_LOGIN_UID and file and file.kind == "file" and file.owner == user or false
 end
 
 ---@param path string
@@ -59,12 +89,13 @@ local function read_entry(path)
   local facts = statefile.status(path, true)
   local handle <close> = facts and facts.kind == "file" and statefile.open(path) or nil
   local file <close> = handle and io.open(path, "rb")
-  local is_whole, script, state, namespace, time, given, named, default =
+  local is_whole, script, state, namespace, time, given, named, default, configured =
     pcall(string.unpack, FORMAT, file and file:read(LARGEST_ENTRY))
   -- stylua: ignore
   return is_whole and {
     script = script, state = state, namespace = namespace, time = time, is_given = given == 1,
-    is_named = named == 1, is_default = default == 1, is_live = assert(handle):held(0), path = path,
+    is_named = named == 1, is_default = default == 1, configured = configured,
+    is_live = assert(handle):held(0), path = path,
   } or nil
 end
 
@@ -80,13 +111,12 @@ end
 ---@param entries evhost.storage.Entry[] gets them
 local function add_entries(user, script, entries)
   local folder, real = folder_of(user), statefile.real_path(script) or script
-  local prefix, owner = prefix_of(real), (statefile.status(script) or {}).owner
+  local prefix = prefix_of(real)
   for _, name in ipairs(folder and statefile.list(folder) or {}) do
     local entry = name:sub(1, #prefix) == prefix and read_entry(folder .. "/" .. name)
     local other = entry and statefile.real_path(entry.script)
     if entry and (entry.script == script or other == real) then
-      -- Root must not be led to a state that just anybody has chosen.
-      entry.is_trusted = user == statefile.user() or user < FIRST_LOGIN_UID or user == owner
+      entry.is_trusted = is_trusted(entry, user, script)
       table.insert(entries, entry)
     elseif entry and not (other or entry.is_live) and user == statefile.user() then
       os.remove(entry.path)
@@ -95,6 +125,15 @@ local function add_entries(user, script, entries)
   table.sort(entries, function(a, b)
     return a.time > b.time
   end)
+end
+
+---@return evhost.storage.Entry[] entries all of this user's
+function registry.list()
+  local folder, entries = folder_of(statefile.user()), {}
+  for _, name in ipairs(folder and statefile.list(folder) or {}) do
+    entries[#entries + 1] = read_entry(folder .. "/" .. name)
+  end
+  return entries
 end
 
 ---@param entry evhost.storage.Entry
@@ -114,8 +153,14 @@ local function write_entry(entry)
   end
   -- stylua: ignore
   file:write(FORMAT:pack(entry.script, entry.state, entry.namespace, (thread.clock()),
-    flag(entry.is_given), flag(entry.is_named), flag(entry.is_default)))
+    flag(entry.is_given), flag(entry.is_named), flag(entry.is_default), entry.configured))
   return (statefile.open(path))
+end
+
+---@param configured { state?: string, name?: string }
+---@return integer
+local function digest(configured)
+  return hash(locations.split_password(configured.state or "") .. "\0" .. (configured.name or ""))
 end
 
 ---@param choice evhost.storage.Choice
@@ -128,7 +173,7 @@ local function entry_for(choice, location)
     script = locations.absolute(choice.script), namespace = location.namespace, time = 0,
     state = location.kind == "memory" and "memory" or locations.split_password(location.target),
     is_given = is_given, is_named = (choice.name or configured.name) ~= nil,
-    is_default = not (is_given or configured.state),
+    is_default = not (is_given or configured.state), configured = digest(configured),
   }
 end
 
@@ -148,8 +193,8 @@ local function shared_namespace(ours)
       own, latest = own or entry.script == ours.script and entry or nil, latest or entry
     end
   end
-  local is_new = ours.is_default and not statefile.status(ours.state)
-  return own and own.namespace or is_new and latest and latest.namespace or nil
+  local has_own_file = ours.is_default and statefile.status(ours.state)
+  return own and own.namespace or not has_own_file and latest and latest.namespace or nil
 end
 
 ---@param entry evhost.storage.Entry
@@ -181,6 +226,8 @@ function registry.for_host(choice)
     if location.kind ~= "memory" then
       require("evhost.service.background")(require("evhost").every, REFRESH, register, entry)
     end
+  elseif obstacle() then
+    require("evhost.log").warn(obstacle() .. ", so commands will need --state and --name")
   end
   return location
 end
@@ -212,6 +259,13 @@ local function candidates(choice)
   return agreeing
 end
 
+---Another user may have chosen the text, and the reader is likely to paste it into a shell.
+---@param text string
+---@return string
+local function quote(text)
+  return "'" .. text:gsub("%c", "?"):gsub("'", "'\\''") .. "'"
+end
+
 ---@param entries evhost.storage.Entry[]
 ---@param reason string
 ---@return nil
@@ -219,7 +273,10 @@ end
 local function refuse(entries, reason)
   local lines = { reason .. "; say which one is meant:" }
   for _, entry in ipairs(entries) do
-    lines[#lines + 1] = ("  --state '%s' --name '%s'"):format(entry.state, entry.namespace)
+    lines[#lines + 1] = ("  --state %s --name %s"):format(
+      quote(entry.state),
+      quote(entry.namespace)
+    )
   end
   return nil, table.concat(lines, "\n")
 end
@@ -257,10 +314,15 @@ function registry.for_command(choice)
   local entry, problem = find_host(choice)
   if problem then
     return nil, problem
+  elseif not (entry or locations.given_state(choice) or choice.name) and obstacle() then
+    return nil, obstacle() .. ", so hosts cannot be found: give --state and --name"
   end
   -- The script may have been edited since its host ended, and then knows better.
   local configured = choice.configured or {}
-  if entry and (entry.is_live or entry.is_given or not (configured.state or configured.name)) then
+  local is_edited = entry
+    and (configured.state or configured.name)
+    and digest(configured) ~= entry.configured
+  if entry and (entry.is_live or entry.is_given or not is_edited) then
     local is_configured = configured.state
       and locations.split_password(configured.state) == entry.state
     local state = locations.given_state(choice) or is_configured and configured.state or entry.state
