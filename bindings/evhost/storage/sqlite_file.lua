@@ -84,10 +84,15 @@ function File:__close()
   end
 end
 
----Starts to look after the log. Without a watch, other processes' work is found by the slow poll.
-function File:watch()
+---Shows which log this connection uses, so that nobody starts another while it is open.
+function File:hold_log()
   self.log = identify_log(self.path)
   self.handle:share(LOGS + self.log)
+end
+
+---Without a watch, other processes' work is found by the slow poll.
+function File:watch()
+  self:hold_log()
   self.changes = statefile.watch(self.path .. "-wal")
 end
 
