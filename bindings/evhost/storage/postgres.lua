@@ -48,7 +48,7 @@ local KINDS = {
   ["28"] = "outage", ["3D"] = "outage", ["3F"] = "outage", ["42501"] = "outage", ["53"] = "outage",
   ["57"] = "outage", ["58"] = "outage", ["72"] = "outage", ["55"] = "busy", ["40"] = "conflict",
   ["23505"] = "conflict", ["42P01"] = "replaced", ["42P07"] = "refused", XX = "refused",
-  ["42703"] = "refused", ["22P05"] = "refused",
+  ["42703"] = "refused", ["22P05"] = "refused", ["2B"] = "refused",
 }
 
 ---@generic T
@@ -175,16 +175,19 @@ function Postgres:find_schema()
   local found = self:execute [[
     SELECT quote_ident(name) AS name, place FROM unnest(current_schemas(false))
     WITH ORDINALITY AS path (name, place)
-    WHERE to_regclass(quote_ident(name) || '.evhost_schema') IS NOT NULL ORDER BY place LIMIT 1]]
-  if found[1] and found[1].place > 1 then
-    for _, namespace in ipairs(self:execute "SELECT name FROM evhost_namespaces") do
+    WHERE to_regclass(quote_ident(name) || '.evhost_schema') IS NOT NULL AND (place = 1
+      OR has_table_privilege(to_regclass(quote_ident(name) || '.evhost_namespaces'), 'SELECT'))
+    ORDER BY place]]
+  local first = found[1] and found[1].place == 1 and found[1].name or nil
+  for _, place in ipairs((found[2] or not first) and found or {}) do
+    local query = ("SELECT name FROM %s.evhost_namespaces"):format(place.name)
+    for _, namespace in ipairs(self:execute(query)) do
       if namespace.name == self.location.namespace then
-        return found[1].name
+        return place.name
       end
     end
-    return nil
   end
-  return found[1] and found[1].name
+  return first
 end
 
 function Postgres:read_format()

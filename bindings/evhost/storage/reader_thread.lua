@@ -17,7 +17,12 @@ return function(port, greeting)
     list[#list + 1] = read
   end
   local function answer()
-    db = db or Database.open(location, "reader")
+    if not db then
+      db = Database.open(location, "reader")
+      if db.file then -- a process's connections share the log's index, even once it is deleted
+        db.file:hold_log()
+      end
+    end
     return reads.answer(db, list)
   end
   local bytes = greeting ---@type string?
