@@ -11,9 +11,10 @@ local TWO_JOBS = [[
 ]]
 
 describe("the help", function()
-  local manual, page = shell.read "docs/evhost.1", shell.read "docs/command-line.md"
+  local manual = shell.read "docs/evhost.1"
+  local page = shell.read "docs/command-line.md" .. shell.read "docs/steering.md"
 
-  for command in ("check next run status history logs pause resume"):gmatch "%a+" do
+  for command in commands.project():expect(0, "--complete", ""):gmatch "%a+" do
     it("of " .. command .. " has an example, and the docs have its options", function()
       local project = commands.project()
       local help = project:expect(0, command .. " --help")
@@ -22,7 +23,7 @@ describe("the help", function()
       assert.equal(help, (project:expect(0, "help " .. command)))
       has(project:expect(0, "--help"), "\n  " .. command .. " ")
       for option in help:gmatch "\n  (%-[%a-]+)" do
-        has(page, "`" .. option)
+        assert.matches("[` ]" .. option:gsub("%-", "%%-") .. "[` ]", page)
         has(manual, (option:gsub("%-", "\\-")))
       end
     end)
@@ -84,7 +85,7 @@ describe("bad usage", function()
     [""] = "\n  status SCRIPT [JOB] ",
     ["logs night"] = "give the script before the job: evhost logs SCRIPT night",
     ["run jobs.lua"] = "`evhost next` lists them",
-    ["logs -f jobs.lua night"] = "'-f' (expected one of: --catch-up,",
+    ["logs -x jobs.lua night"] = "'-x' (expected one of: --catch-up,",
     ["history --watc jobs.lua"] = "'--watc' (expected one of:",
     ["--workers 2 --crontab -"] = "put it in a file",
     ["status --jsn jobs.lua"] = "did you mean '--json'?",

@@ -109,7 +109,7 @@ for backend, flags in pairs(FLAGS) do
         assert.is_true(ok.started <= ok.finished and ok.finished <= records[2].started)
         assert.same({ records[1] }, project:objects "history -n 1 jobs.lua night")
         local table = project:expect(0, "history -n 1 jobs.lua")
-        assert.matches("^JOB.*\nnight +%S+%+00:00 +2 +failed .* by hand: it broke\n$", table)
+        assert.matches("^JOB.*\nnight +2 +%S+%+00:00 +2 +failed .* by hand: it broke\n$", table)
       end)
 
       it("logs shows what they printed, newest last", function()

@@ -16,6 +16,7 @@ Project.__index = Project
 function commands.project(code, flags)
   local folder = shell.folder()
   local env = { XDG_STATE_HOME = folder .. "/state", TZ = "UTC", NO_COLOR = "", TERM = "xterm" }
+  env.EVHOST_REGISTRY = folder
   local self = setmetatable({ folder = folder, env = env, flags = flags or {} }, Project)
   self:write("jobs.lua", 'local ev = require "evhost"; ' .. (code or ""))
   return self

@@ -1,10 +1,11 @@
 -- Reads the command line. What the whole host must know goes into `settings`, the rest into the
 -- request. Bad usage ends the process.
 local exit = require "evhost.cli.exit"
-local internal = require "evhost.internal"
+local grammar = require "evhost.cli.grammar"
 local source = require "evhost.cli.source"
 
-local settings = internal.settings
+local settings = require("evhost.internal").settings
+local COMMANDS, OPTIONS, options_of = grammar.COMMANDS, grammar.OPTIONS, grammar.options_of
 
 local arguments = {}
 
@@ -14,137 +15,17 @@ local arguments = {}
 ---@field script_words string[] from 0; those after `position` are the script's arguments
 ---@field position integer
 ---@field job? string
+---@field operands string[] those after the script and the job
 ---@field count? integer
 ---@field json? boolean
 ---@field prometheus? boolean
 ---@field tz? string
 ---@field from? string
-
-local MOST_WORKERS = 1024
-
-local HOST_OPTIONS = "-e --workers --watch"
-local CRONTAB_OPTIONS = "--dialect --overlap --catch-up"
-local SHARED_OPTIONS = CRONTAB_OPTIONS .. " --crontab --state --name --host --grace --log --help"
-
----@type table<string, { options: string, job?: "required"|"optional", executes?: boolean }>
-local COMMANDS = {
-  check = { options = "-e", executes = true },
-  next = { options = "-e -n --tz --from --json", job = "optional", executes = true },
-  run = { options = "-e", job = "required", executes = true },
-  status = { options = "--json --prometheus", job = "optional" },
-  history = { options = "-n --json", job = "optional" },
-  logs = { options = "-n --json", job = "required" },
-  pause = { options = "", job = "required" },
-  resume = { options = "", job = "required" },
-}
-
----@param value string
----@param most integer
----@return integer? number
----@return string? problem
-local function whole_number(value, most)
-  local number = value:find "^%d+$" and math.tointeger(tonumber(value))
-  if not number or number < 1 or number > most then
-    return nil, ("must be a whole number from 1 to %d, got '%s'"):format(most, value)
-  end
-  return number
-end
-
----@param value string
----@return number? seconds
----@return string? problem
-local function read_grace(value)
-  local seconds, problem = internal.duration(value)
-  if seconds then
-    internal.set_grace(seconds)
-  end
-  return seconds, problem
-end
-
----@param value string
----@return string? format
----@return string problem
-local function read_log(value)
-  return pcall(require("evhost.log").set_format, value) and value or nil, "must be text or json"
-end
-
----@param module string has the choices, and is loaded only when the option is used
----@param field? string
----@return fun(value: string): string?, string?
-local function one_of(module, field)
-  return function(value)
-    local choices = field and require(module)[field] or require(module)
-    if choices[value] then
-      return value
-    end
-    local hint = require("evhost.options").suggest(value, choices)
-    return nil, ("cannot be '%s' (%s)"):format(value, hint)
-  end
-end
-
----@param path string
----@return string first which names the service
-local function read_crontab(path)
-  settings.crontabs = settings.crontabs or {}
-  table.insert(settings.crontabs, path)
-  return settings.crontabs[1]
-end
-
----@param value string
----@return string? name
----@return string problem
-local function read_host(value)
-  local is_usable = value ~= "" and utf8.len(value) and not value:find "%c"
-  return is_usable and value or nil, "must be a name in UTF-8, with no control characters"
-end
-
----@class evhost.cli.Option
----@field setting? string its field in `settings`
----@field field? string its field in the request
----@field is_flag? boolean
----@field read? fun(value: string): any, string?
-
----@type table<string, evhost.cli.Option>
-local OPTIONS = {
-  ["-e"] = { setting = "code" },
-  ["--crontab"] = { setting = "crontab", read = read_crontab },
-  ["--dialect"] = { setting = "dialect", read = one_of("evhost.crontab.dialects") },
-  ["--overlap"] = { setting = "overlap", read = one_of("evhost.crontab.choices", "overlap") },
-  ["--catch-up"] = { setting = "catch_up", read = one_of("evhost.crontab.choices", "catch_up") },
-  ["--grace"] = { setting = "grace", read = read_grace },
-  ["--host"] = { setting = "host", read = read_host },
-  ["--log"] = { setting = "log", read = read_log },
-  ["--name"] = { setting = "name" },
-  ["--state"] = { setting = "state" },
-  ["--watch"] = { setting = "watch", is_flag = true },
-  ["--workers"] = {
-    setting = "workers",
-    read = function(value)
-      return whole_number(value, MOST_WORKERS)
-    end,
-  },
-  ["-n"] = {
-    field = "count",
-    read = function(value)
-      if value == "all" then
-        return math.maxinteger
-      end
-      return whole_number(value, 1000000000)
-    end,
-  },
-  ["--from"] = { field = "from" },
-  ["--json"] = { field = "json", is_flag = true },
-  ["--prometheus"] = { field = "prometheus", is_flag = true },
-  ["--tz"] = { field = "tz" },
-  ["--help"] = { field = "help", is_flag = true },
-  ["-h"] = { field = "help", is_flag = true },
-  ["--version"] = { field = "version", is_flag = true },
-  ["-v"] = { field = "version", is_flag = true },
-}
+---@field [string] any the other options, by their fields in cli/grammar.lua
 
 ---@class (private) evhost.cli.Reader: evhost.cli.Request
 ---@field words string[]
----@field at integer the next word
+---@field place integer of the next word
 ---@field used string[] the options so far
 ---@field help? boolean
 ---@field version? boolean
@@ -160,18 +41,8 @@ end
 ---@param reader evhost.cli.Reader
 ---@return string?
 local function take_word(reader)
-  reader.at = reader.at + 1
-  return reader.words[reader.at - 1]
-end
-
----@param command? string
----@return table<string, true>
-local function options_of(command)
-  local names, own = {}, command and COMMANDS[command].options or HOST_OPTIONS
-  for name in (SHARED_OPTIONS .. " " .. own):gmatch "%S+" do
-    names[name] = true
-  end
-  return names
+  reader.place = reader.place + 1
+  return reader.words[reader.place - 1]
 end
 
 ---@param reader evhost.cli.Reader
@@ -212,7 +83,8 @@ local function read_options(reader)
   -- All that follows `evhost -e CODE` belongs to the code.
   while reader.command or not settings.code do
     local word = take_word(reader)
-    if not word or word == "--" or not word:find "^%-." then
+    local is_json = word and word:find "^%-%d" and (COMMANDS[reader.command] or {}).operands
+    if not word or word == "--" or not word:find "^%-." or is_json then
       return word
     end
     read_option(reader, word)
@@ -234,10 +106,28 @@ local function read_script(reader, word)
   if word == "--" then
     reader.script = take_word(reader)
   end
-  reader.script_words, reader.position = reader.words, reader.at - 1
+  reader.script_words, reader.position = reader.words, reader.place - 1
   if word and word:find "^[%w_]+$" and (settings.crontab or not source.exists(word)) then
     refuse_command(reader, word)
   end
+end
+
+---With --name, a command that executes nothing can do without the script.
+---@param reader evhost.cli.Reader
+---@param operands string[]
+---@return boolean
+local function has_script(reader, operands)
+  local command = COMMANDS[reader.command]
+  local count, first =
+    #operands + math.max(#reader.words - reader.place + 1, 0),
+    operands[1] or reader.words[reader.place]
+  local most = (command.job and 1 or 0) + (command.operands or 0)
+  if settings.crontab or settings.code or command.needs_no_script then
+    return false
+  elseif not settings.name or command.executes or not first or count > most then
+    return true
+  end
+  return source.is_script(first) and not (reader.command == "rename" and count == 1)
 end
 
 ---Options may stand anywhere. After "--" come the operands still missing, then the script's own.
@@ -252,19 +142,19 @@ local function read_operands(reader)
   local function take()
     return table.remove(operands, 1) or take_word(reader)
   end
-  reader.script = not (settings.crontab or settings.code) and take() or nil
+  reader.script = has_script(reader, operands) and take() or nil
   reader.job = command.job and take() or nil
-  local is_named = settings.name and command.job and not command.executes
-  if is_named and reader.script and not (reader.job or source.is_script(reader.script)) then
-    reader.script, reader.job = nil, reader.script
+  for i = 1, command.operands or 0 do
+    reader.operands[i] = take()
   end
   reader.script_words = { [0] = reader.words[0], reader.script or settings.code }
   reader.position = 1
-  table.move(reader.words, reader.at, #reader.words, 2, reader.script_words)
+  table.move(reader.words, reader.place, #reader.words, 2, reader.script_words)
   local takes_arguments = command.executes and not settings.crontab
-  local extra = operands[1] or not takes_arguments and reader.words[reader.at]
+  local extra = operands[1] or not takes_arguments and reader.words[reader.place]
   if extra and not reader.help then
     local hint = reader.command == "next" and "; put an expression in quotes"
+      or (reader.command == "enqueue" or reader.command == "send") and "; put JSON in quotes"
       or takes_arguments and "; the script's arguments go after --"
     refuse(reader, "unexpected argument '%s'%s", extra, hint or "")
   end
@@ -295,12 +185,16 @@ local function check_options(reader)
   for _, name in ipairs(reader.used) do
     if not allowed[name] then
       refuse(reader, "%s is not an option of %s", name, reader.command or "a script that is run")
-    elseif not settings.crontab and CRONTAB_OPTIONS:find(name, 1, true) then
+    elseif not settings.crontab and grammar.CRONTAB_OPTIONS:find(name, 1, true) then
       refuse(reader, "%s needs --crontab FILE", name)
     end
   end
   if reader.json and reader.prometheus then
     refuse(reader, "choose one of --json and --prometheus")
+  elseif settings.tls_key and not settings.tls_certificate then
+    refuse(reader, "--tls-key needs --tls-certificate")
+  elseif settings.tls_certificate and not (reader.command or settings.dashboard) then
+    refuse(reader, "--tls-certificate needs --dashboard ADDRESS")
   elseif settings.watch and not settings.script then
     refuse(reader, "--watch needs a file to watch")
   elseif settings.workers and (reader.script == "-" or any_crontab "^%-$") then
@@ -308,10 +202,23 @@ local function check_options(reader)
   end
 end
 
+---A command that takes --id or --all takes it in place of the job.
+---@param reader evhost.cli.Reader
+---@return boolean
+local function needs_job(reader)
+  local command = COMMANDS[reader.command]
+  if not (command and command.job) or reader.id or reader.all then
+    return false
+  end
+  local options = options_of(reader.command)
+  return command.job == "required" or options["--id"] or options["--all"] or false
+end
+
 ---@param reader evhost.cli.Reader
 local function check_operands(reader)
   local command = COMMANDS[reader.command] or {}
-  local may_be_named = reader.command and not command.executes and settings.name
+  local may_be_named = command.needs_no_script
+    or reader.command and not command.executes and settings.name
   if settings.crontab and (reader.script or settings.code) then
     refuse(reader, "--crontab takes the place of a script; give only one of them")
   elseif not (reader.script or settings.crontab or settings.code or may_be_named) then
@@ -320,16 +227,22 @@ local function check_operands(reader)
       "no %s was given",
       reader.command == "next" and "expression or script" or "script"
     )
-  elseif command.job == "required" and not reader.job then
+  elseif not reader.job and needs_job(reader) then
+    local other = command.options:match "%-%-id" or command.options:match "%-%-all"
     local operand = not settings.crontab and reader.script
     if operand and not source.is_script(operand) then
       refuse(reader, "give the script before the job: evhost %s SCRIPT %s", reader.command, operand)
     end
     refuse(
       reader,
-      "no job was given; `evhost %s` lists them",
+      "no job was given%s; `evhost %s` lists them",
+      other and ", and no " .. other or "",
       command.executes and "next" or "status"
     )
+  elseif reader.job and (reader.id or reader.all) then
+    refuse(reader, "give only one of a job and %s", reader.id and "--id" or "--all")
+  elseif not command.job and not reader.id and options_of(reader.command)["--id"] then
+    refuse(reader, "say which run with --id N; `evhost queue` and `evhost history` list them")
   end
 end
 
@@ -337,7 +250,8 @@ end
 ---@return evhost.cli.Request
 function arguments.read(words)
   ---@type evhost.cli.Reader
-  local reader = { words = words, at = 1, used = {}, script_words = words, position = 0 }
+  local reader =
+    { words = words, place = 1, used = {}, script_words = words, position = 0, operands = {} }
   if not words[1] then
     io.stderr:write("evhost: no script was given\n\n", require("evhost.cli.help").evhost)
     os.exit(2, true)

@@ -7,11 +7,13 @@ local DEFAULT_ROWS, DEFAULT_OBJECTS = 20, 1000
 
 local COLUMNS = {
   { title = "JOB" },
+  { title = "ID" },
   { title = "DUE" },
   { title = "ATTEMPT" },
   { title = "STATUS", paint = show.paint_status },
   { title = "STARTED" },
   { title = "TOOK" },
+  { title = "HOST" },
   { title = "DETAIL" },
 }
 
@@ -31,11 +33,13 @@ end
 local function row_of(record)
   return {
     record.job,
+    tostring(record.id or "-"),
     show.time(record.due),
     record.attempt > 0 and tostring(record.attempt) or "-",
     record.status,
     show.time(record.started),
     show.took(record),
+    record.host or "-",
     detail(record),
   }
 end
@@ -43,8 +47,15 @@ end
 ---@param request evhost.cli.Request
 return function(request)
   local count = request.count or request.json and DEFAULT_OBJECTS or DEFAULT_ROWS
+  -- stylua: ignore
+  local filter = {
+    status = request.status, since = request.since, before = request.before, key = request.key,
+    text = request.text, host = require("evhost.internal").settings.host,
+  }
+  local none = next(filter) and "no record matches" or "nothing has run yet"
+  filter.job = request.job
   -- One more than the default shows whether that leaves any out.
-  local next_record, shown = state.records({ job = request.job }, request.count or count + 1), 0
+  local next_record, shown = state.records(filter, request.count or count + 1), 0
   local function take()
     local record = shown < count and next_record() or nil
     shown = shown + (record and 1 or 0)
@@ -62,5 +73,5 @@ return function(request)
   end
   local cut = ("these are the latest %d records; -n N or -n all shows more"):format(count)
   local is_cut = not request.count and next_record()
-  output.finish(is_cut and cut or shown == 0 and not request.json and "nothing has run yet" or nil)
+  output.finish(is_cut and cut or shown == 0 and not request.json and none or nil)
 end

@@ -40,11 +40,15 @@ function output.line(text)
   check(io.stdout:write(text, "\n"))
 end
 
+function output.flush()
+  check(io.stdout:flush())
+end
+
 ---@param note? string for standard error, after all the output
 ---@param is_tidy? boolean whether nothing is left to close, so that memory need not be freed
 ---@return any never
 function output.finish(note, is_tidy)
-  check(io.stdout:flush())
+  output.flush()
   if note then
     exit.complain(note)
   end
@@ -60,12 +64,7 @@ function output.paint(text, colour)
   return has_colour and colour and ("\27[%dm%s\27[0m"):format(COLOURS[colour], text) or text
 end
 
----@param count integer
----@param noun string
----@return string
-function output.plural(count, noun)
-  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
-end
+output.plural = require("evhost.storage.words").plural
 
 ---@param character string
 ---@return string?

@@ -24,7 +24,7 @@ show.time, show.period, show.gist = words.time, words.period, words.gist
 show.schedule = words.schedule
 
 ---How long an attempt took, roughly.
----@param record? evhost.JobRecord
+---@param record? { started: number?, finished: number? }
 ---@return string
 function show.took(record)
   local seconds = words.seconds_taken(record)
@@ -41,6 +41,34 @@ end
 ---@return string
 function show.paint_status(status, text)
   return output.paint(text or status, COLOURS[status])
+end
+
+---One of evhost.control's results for JSON, with its own JSON decoded.
+---@param result table
+---@param fields string those to print; an absent one is null
+---@return table
+function show.fields(result, fields)
+  local json, object = require "evhost.json", {}
+  for name in fields:gmatch "%S+" do
+    local value = result[name]
+    if value and (name == "payload" or name == "result" or name == "value") then
+      value = result.is_cut and value or json.decode(value) -- one that was cut stays text
+    end
+    object[name] = value == nil and json.null or value
+  end
+  return object
+end
+
+---The same for a list.
+---@param results table[]
+---@param fields string
+---@return table[]
+function show.list(results, fields)
+  local objects = require("evhost.json").array {}
+  for i, result in ipairs(results) do
+    objects[i] = show.fields(result, fields)
+  end
+  return objects
 end
 
 ---A record for JSON, where each field is always there.

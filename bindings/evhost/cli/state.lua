@@ -55,6 +55,18 @@ function state.open(writes)
   return opened --[[@as evhost.State]]
 end
 
+---@param field string
+---@return string? option
+local function option_for(field)
+  local grammar = require "evhost.cli.grammar"
+  for name in pairs(grammar.options_of(settings.command)) do
+    if grammar.OPTIONS[name].field == field then
+      return name
+    end
+  end
+  return field == "payload" and "the payload" or field == "value" and "the value" or nil
+end
+
 ---Like `assert`, for what the state answers.
 ---@generic T
 ---@param answer? T
@@ -64,10 +76,62 @@ end
 function state.expect(answer, problem, kind)
   if answer ~= nil then
     return answer
-  elseif kind == "missing" or kind == "invalid" then
+  elseif kind == "invalid" then
+    problem = assert(problem):gsub("option '", "'"):gsub("'([%l_]+)'", option_for)
+    return exit.usage(problem, settings.command)
+  elseif kind == "missing" then
     return exit.usage(problem --[[@as string]], settings.command)
   end
   return exit.failure(problem --[[@as string]])
+end
+
+---Who is asking, for the record of actions.
+---@return string
+local function who()
+  local account = require "evhost.account"
+  local own, behind = account.find(), os.getenv "SUDO_USER"
+  local name = (own and own.name or "uid " .. account.uid()) .. "@" .. account.machine()
+  return behind and behind:find "^[%w._-]+$" and ("%s (sudo by %s)"):format(name, behind) or name
+end
+
+---@type evhost.State?
+local current
+
+---Asks a query, or has an action carried out. A failure ends the process.
+---@param name string
+---@param request table
+---@param if_missing? table the result if the job or the run is not there
+---@return table result
+function state.ask(name, request, if_missing)
+  local control = require "evhost.control"
+  local is_action = control.ACTIONS[name] ~= nil
+  current = current or state.open(is_action and not request.dry_run)
+  request.who = is_action and who() or nil
+  local progress = require("evhost.cli.progress").new(name)
+  local result, problem, kind = control.ask(current, name, request, progress.update)
+  progress.clear()
+  return state.expect(result or kind == "missing" and if_missing or nil, problem, kind)
+end
+
+function state.close()
+  current = current and current:close()
+end
+
+---Ends the command, with the state closed.
+---@param note? string
+function state.finish(note)
+  state.close()
+  output.finish(note)
+end
+
+---@return string? note for whoever has just added work that nobody is going to do
+function state.note_no_host()
+  for _, host in ipairs(assert(current):hosts() or {}) do
+    if host.scheduling then
+      return nil
+    end
+  end
+  return "no host is running, so this waits until one is"
 end
 
 ---The latest records of one job or of all, newest first.
@@ -76,7 +140,12 @@ end
 ---@param has_output? boolean
 ---@return fun(): evhost.JobRecord?
 function state.records(filter, limit, has_output)
-  local next_record = state.open():records(filter, limit, has_output)
+  local check = require "evhost.control.request"
+  current = current or state.open()
+  local checked, refusal, sort = current:try(function()
+    return check(filter, require("evhost.control").QUERIES.runs[2], true)
+  end)
+  local next_record = current:records(state.expect(checked, refusal, sort), limit, has_output)
   return function()
     local record, problem, kind = next_record()
     return problem and state.expect(nil, problem, kind) or record

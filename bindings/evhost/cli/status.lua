@@ -151,6 +151,7 @@ return function(request)
     hosts[#hosts + 1] = host.scheduling and host or nil
   end
   local jobs = state.expect(opened:jobs(request.job))
+  local inbox = not request.job and opened:read(require("evhost.control.queue").inbox) or {}
   opened:close()
   if request.prometheus then
     -- It exits 0, or `evhost status ... && mv` would stop publishing just when a job fails.
@@ -166,6 +167,11 @@ return function(request)
     print_json(jobs, hosts)
   else
     print_for_people(jobs, hosts, dead --[[@as evhost.HostStatus?]])
+    for _, rest in ipairs(inbox) do
+      if rest.problem then
+        output.line(output.paint(output.safe(rest.problem), "yellow"))
+      end
+    end
   end
   output.finish(nil, true)
 end

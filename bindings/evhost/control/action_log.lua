@@ -9,7 +9,8 @@ local PAGE, KEPT = 50, 10000
 local ADD = [[INSERT INTO evhost_actions (namespace, time, who, action, job_name, run, detail)
   VALUES ($namespace, :time, :who, :action, :job_name, :run, :detail)]]
 local PRUNE = [[DELETE FROM evhost_actions WHERE namespace = $namespace AND id <= (
-  SELECT id FROM evhost_actions WHERE namespace = $namespace ORDER BY id DESC LIMIT 1 OFFSET :count)]]
+  SELECT id FROM evhost_actions WHERE namespace = $namespace
+  ORDER BY id DESC LIMIT 1 OFFSET :count)]]
 local LATEST = [[SELECT time, who, action, job_name AS job, run, detail FROM evhost_actions
   WHERE namespace = $namespace %s ORDER BY id DESC LIMIT :count]]
 
@@ -21,12 +22,11 @@ local LATEST = [[SELECT time, who, action, job_name AS job, run, detail FROM evh
 
 ---Does `work` under the locks of some jobs, and records it in the same transaction. The work may
 ---be done again, if another host came between.
----@generic T
 ---@param db evhost.storage.Database
 ---@param request { who: string }
 ---@param rows { name: string }[]
----@param work fun(batch: evhost.scheduler.Batch, jobs: evhost.scheduler.Job[]): T, evhost.control.Note?
----@return T
+---@param work function gets the batch and the jobs, and gives its result and an evhost.control.Note
+---@return any result
 function action_log.act(db, request, rows, work)
   return command.run(db, rows, function(batch, jobs)
     local result, note = work(batch, jobs)
@@ -62,7 +62,8 @@ end
 ---@param request table
 function action_log.actions(db, _, request)
   local condition = request.job and "AND (job_name = :job_name OR job_name IS NULL)" or ""
-  return { actions = read(db, condition, { job_name = request.job, count = request.limit or PAGE }) }
+  local wanted = { job_name = request.job, count = request.limit or PAGE }
+  return { actions = read(db, condition, wanted) }
 end
 
 return action_log

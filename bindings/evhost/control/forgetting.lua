@@ -196,7 +196,7 @@ end
 ---@param request table
 ---@param on_progress evhost.control.Progress
 function forgetting.forget(db, request, on_progress)
-  if not request.job == not request.all then
+  if (not request.job) == not request.all then
     errors.raise("invalid", "give one of 'job' and 'all'")
   end
   local rows = request.job and storage.rows_named(db, request.job) or db:fetch(queries.jobs)

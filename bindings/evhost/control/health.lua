@@ -75,6 +75,7 @@ end
 ---@field healthy boolean whether a host schedules, and no job is bad
 ---@field namespace string
 ---@field now number
+---@field jobs integer
 ---@field hosts integer that schedule
 ---@field bad table<string, string> what is wrong, by job
 ---@field lost table[] hosts of the service that have died
@@ -105,7 +106,7 @@ function health.in_view(db, view)
   -- stylua: ignore
   return {
     healthy = #live > 0 and next(bad) == nil, namespace = db.name, now = seconds(view.now),
-    hosts = #live, bad = bad, lost = lost, live = live,
+    jobs = #rows, hosts = #live, bad = bad, lost = lost, live = live,
   }
 end
 

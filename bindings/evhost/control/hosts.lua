@@ -92,7 +92,7 @@ local function add_report(host, stored, has_tasks)
   host.reported, host.task_count = time(stored.time), report.task_count
   for _, task in ipairs(report.tasks) do
     local where, since = place_in(task.traceback), host.reported - task.waited
-    if task.own and not where then
+    if not where and (task.own or task.traceback:find "evhost/dashboard/") then
       host.task_count = host.task_count - 1
     else
       table.insert(
@@ -116,7 +116,7 @@ local function list(db, view, silent, has_tasks)
   for id, stored in pairs(view.by_id) do
     local is_missed = stored.outcome ~= "left" and stored.is_service
     if view.alive[id] or is_missed and view.now - (stored.ended or view.now) < DEAD_LISTED_FOR then
-      local host = presence.describe(view, stored)
+      local host = presence.describe(view, stored) --[[@as table]]
       host.running, host.silent, of_id[id], listed[#listed + 1] = 0, silent[id], host, host
     end
   end

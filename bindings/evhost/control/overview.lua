@@ -4,6 +4,7 @@ local errors = require "evhost.storage.errors"
 local health = require "evhost.control.health"
 local presence = require "evhost.storage.presence"
 local queries = require "evhost.storage.queries"
+local queue = require "evhost.control.queue"
 local shapes = require "evhost.control.shapes"
 local storage = require "evhost.storage"
 local summarize = require "evhost.storage.summary"
@@ -18,7 +19,7 @@ local TOTALS = [[SELECT count(*) AS jobs, CAST(sum(version) AS bigint) AS change
 
 ---@param db evhost.storage.Database
 ---@param view evhost.storage.Presence
----@param wanted { id: integer }[]
+---@param wanted evhost.storage.JobRow[]
 ---@return table[] jobs in the same order
 local function describe(db, view, wanted)
   local of_name, jobs = {}, {}
@@ -46,6 +47,12 @@ local function list_problems(db, view, bad)
   local problems, dead = {}, presence.dead_service(view)
   if not view.has_service then
     problems[1] = { text = dead and health.describe_death(dead) or "No host is running." }
+  end
+  for _, rest in ipairs(queue.inbox(db, view)) do
+    problems[#problems + 1] = #problems < MOST_PROBLEMS // 4
+        and rest.problem
+        and { text = rest.problem }
+      or nil
   end
   for _, job in ipairs(describe(db, view, table.move(bad, 1, MOST_PROBLEMS, 1, {}))) do
     for _, text in ipairs(job.problems) do

@@ -1,4 +1,5 @@
 -- Query: the runs that have not ended, and what each waits for.
+local presence = require "evhost.storage.presence"
 local queries = require "evhost.storage.queries"
 local schema = require "evhost.storage.schema"
 local shapes = require "evhost.control.shapes"
@@ -14,8 +15,9 @@ local PAGE, MOST_COUNTED = 50, 100000
 local BUSY_JOBS = [[SELECT id, name, running, unfinished, ready, overlapping, paused, paused_until,
   limited, rate_used, host FROM evhost_jobs
   WHERE namespace = $namespace AND unfinished > 0 ORDER BY name]]
-local RUNS = [[SELECT id, job, status, source, due, ready, since, started, attempt, priority, key,
-  lock, turn, mark, host, substr(payload, 1, 256) AS payload FROM evhost_runs WHERE job = :job AND ]]
+local RUNS = [[SELECT id, job, status, source, due, ready, since, started, attempt, priority,
+  key, lock, turn, mark, host, substr(payload, 1, 256) AS payload
+  FROM evhost_runs WHERE job = :job AND ]]
 
 -- In the order in which a job's runs are listed, until there are enough.
 local PARTS = {
@@ -77,7 +79,7 @@ function queue.obstacles(db, view, row, runs)
     awaited[step.run] = awaited[step.run] and awaited[step.run] .. ", " .. text or text
   end
   for _, run in ipairs(runs) do
-    local phrase = FIXED_WORDS[run.status] or awaited[run.id]
+    local phrase = FIXED_WORDS[run.status] or awaited[run.id] ---@type string?
     if run.status == "running" then
       phrase = not view.alive[run.host] and "a host to take it over, as its own has died"
         or run.mark == "cancelled" and "its host to stop it"
@@ -132,17 +134,24 @@ local function read_runs(db, rows, request)
   return of_job
 end
 
+---The rows that other programs have left in evhost_inbox.
 ---@param db evhost.storage.Database
+---@param view evhost.storage.Presence
 ---@param name? string
----@return { job: string, count: integer, known: boolean }[]
-local function read_inbox(db, name)
+---@return { job: string, count: integer, known: boolean, problem: string? }[]
+function queue.inbox(db, view, name)
   local list, wanted = {}, { namespace_text = db.name, count = MOST_COUNTED }
   for _, found in ipairs(db:fetch(queries.inbox_jobs, { utf8.len(db.name) and wanted or nil })) do
     if (name or found.name) == found.name and #list < PAGE then
       wanted.job_text = found.name
-      local is_known = db:one(queries.job_id, found) ~= nil
-      list[#list + 1] =
-        { job = found.name, count = db:one(IN_INBOX, wanted).count, known = is_known }
+      local row, count = db:one(queries.job_named, found), db:one(IN_INBOX, wanted).count
+      local rest = { job = found.name, count = count }
+      rest.known = row ~= nil and not presence.absence(view, row)
+      if not rest.known then
+        local text = "evhost_inbox has %s for job '%s', which no host declares"
+        rest.problem = text:format(words.plural(count, "row"), words.cut(found.name, 200))
+      end
+      list[#list + 1] = rest
     end
   end
   return list
@@ -173,7 +182,7 @@ function queue.queue(db, view, request)
     end
   end
   local runs = table.move(waiting, 1, #waiting, #running + 1, running)
-  return { runs = runs, total = total, jobs = jobs, inbox = read_inbox(db, request.job) }
+  return { runs = runs, total = total, jobs = jobs, inbox = queue.inbox(db, view, request.job) }
 end
 
 return queue

@@ -3,8 +3,8 @@ local duration = require "evhost.duration"
 local errors = require "evhost.storage.errors"
 local json = require "evhost.json"
 local options = require "evhost.options"
+local search = require "evhost.storage.search"
 local sizes = require "evhost.storage.sizes"
-local statuses = require "evhost.storage.statuses"
 
 local MOST_PAYLOADS, MOST_LANES = 1000000, 100
 
@@ -62,8 +62,8 @@ local function document(value)
   elseif #value > sizes.PAYLOAD then
     return nil, ("is over the limit of %d MiB"):format(sizes.PAYLOAD >> 20)
   end
-  local _, problem = json.decode(value)
-  return not problem and value or nil, problem and ("is not JSON (%s)"):format(problem)
+  local is_json, problem = pcall(json.decode, value)
+  return is_json and value or nil, not is_json and ("is not JSON (%s)"):format(problem) or nil
 end
 
 ---@param read evhost.control.Reader
@@ -95,11 +95,6 @@ local function one_of(choices)
   end
 end
 
-local STATUSES = { running = true, suspended = true }
-for status in pairs(statuses.KINDS) do
-  STATUSES[status] = true
-end
-
 -- Any other field is `text`.
 -- stylua: ignore
 local READERS = {
@@ -111,7 +106,7 @@ local READERS = {
   all = flag, failed = flag, force = flag, replace = flag, dry_run = flag, tasks = flag,
   awaited = flag, payload = document, value = document,
   payloads = list_of(document, MOST_PAYLOADS), jobs = list_of(text, MOST_LANES),
-  status = one_of(STATUSES),
+  status = one_of(search.STATUSES),
   health = one_of { bad = 1, paused = 1, removed = 1, ok = 1, running = 1, waiting = 1 },
 }
 

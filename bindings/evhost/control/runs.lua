@@ -131,7 +131,8 @@ function runs.run(db, view, request)
     attempt = history.attempts_begun(stored), payload = stored.payload, result = stored.result,
     error = stored.error, waits_for = run and queue.obstacles(db, view, row, { run })[run],
     attempts = attempts, steps = steps, callees = callees, callers = db:fetch(CALLERS, { request }),
-    actions = action_log.of_run(db, request.id), can_cancel = run ~= nil and run.mark ~= "cancelled",
+    actions = action_log.of_run(db, request.id),
+    can_cancel = run ~= nil and run.mark ~= "cancelled",
     can_retry = record ~= nil and (not is_idle or record.status == "cancelled"),
   }
 end

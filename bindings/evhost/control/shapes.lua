@@ -28,12 +28,12 @@ local time = shapes.time
 function shapes.record(name, record, most)
   -- stylua: ignore
   return {
-    id = record.run, job = name, status = record.status, source = record.source,
-    due = time(record.due), last_due = time(record.last_due), count = record.count or 1,
-    attempt = record.attempt, started = time(record.started), finished = time(record.finished),
-    host = record.host_name, key = record.key, output_size = record.output_size,
-    error = cut(record.error, most), payload = cut(record.payload, most),
-    result = cut(record.result, most),
+    id = record.run, number = record.number, job = name, status = record.status,
+    source = record.source, due = time(record.due), last_due = time(record.last_due),
+    count = record.count or 1, attempt = record.attempt, started = time(record.started),
+    finished = time(record.finished), host = record.host_name, key = record.key,
+    output_size = record.output_size, error = cut(record.error, most),
+    payload = cut(record.payload, most), result = cut(record.result, most),
   }
 end
 

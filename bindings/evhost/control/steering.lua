@@ -23,7 +23,7 @@ local NAMES = "SELECT name FROM evhost_jobs WHERE namespace = $namespace AND don
 ---@param first string
 ---@param second string
 local function need_one(request, first, second)
-  if not request[first] == not request[second] then
+  if (not request[first]) == not request[second] then
     errors.raise("invalid", "give one of '%s' and '%s'", first, second)
   end
 end

@@ -2,9 +2,16 @@
 -- one that gives the order, for a bounded time, and says where to go on.
 local history = require "evhost.storage.history"
 local schema = require "evhost.storage.schema"
+local statuses = require "evhost.storage.statuses"
 local thread = require "evhost.thread"
 
 local search = {}
+
+---Those that a record can be listed with.
+search.STATUSES = { running = true, suspended = true }
+for status in pairs(statuses.KINDS) do
+  search.STATUSES[status] = true
+end
 
 local FIRST, LAST = math.mininteger, math.maxinteger
 
@@ -97,7 +104,7 @@ end
 
 ---Each reads up to `count` records from the next `size` of its index, and says where those end, if
 ---the index goes on.
----@type table<string, fun(db: evhost.storage.Database, filter: evhost.storage.Filter, place: evhost.storage.Place, count: integer, size: integer): evhost.storage.Record[], table?>
+---@type table<string, fun(...): evhost.storage.Record[], table?>
 local stretches = {}
 
 function stretches.time(db, filter, place, count, size)

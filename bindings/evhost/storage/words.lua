@@ -72,6 +72,12 @@ function words.cut(text, most)
   return text and #text > most and text:sub(1, most + 1):match "^(.*)[^\x80-\xbf]" or text
 end
 
+---@param text string
+---@return string text with ? for each byte beyond ASCII, unless it is UTF-8
+function words.as_utf8(text)
+  return utf8.len(text) and text or (text:gsub("[\x80-\xff]", "?"))
+end
+
 ---The start of an error's first line.
 ---@param problem? string
 ---@return string

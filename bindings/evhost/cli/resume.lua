@@ -1,2 +1,0 @@
--- evhost resume shares its code with pause.
-return require "evhost.cli.pause"
