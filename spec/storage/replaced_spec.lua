@@ -37,6 +37,12 @@ local function in_folder(state, command)
   assert(os.execute(("cd %s && %s"):format(shell.quote(state.place:match ".*/"), command)))
 end
 
+-- What `.backup` and `.restore` do in SQLite's shell.
+local function backup(from, to)
+  local code = "from sqlite3 import connect; connect(%q, 30).backup(connect(%q, 30))"
+  return "python3 -c " .. shell.quote(code:format(from, to))
+end
+
 describe("a state file in use #slow", function()
   it("may be read by a job, with its log and index", function()
     local state <close> = states.sqlite()
@@ -63,7 +69,7 @@ describe("a state file in use #slow", function()
     ["left without its log"] = "rm state.db-wal",
     ["left without the log's index"] = "rm state.db-shm",
     ["replaced by an older copy"] = "mv copy state.db",
-    ["restored from an older copy"] = "sqlite3 -cmd '.timeout 30000' state.db '.restore copy'",
+    ["restored from an older copy"] = backup("copy", "state.db"),
   } do
     it("is noticed, and nothing starts twice, when it is " .. what, function()
       local state <close> = states.sqlite()
@@ -85,6 +91,32 @@ describe("a state file in use #slow", function()
       assert_whole(state)
     end)
   end
+
+  it("ends its host, which says what to do, when a copy is written over it", function()
+    local state <close> = states.sqlite()
+    local child = state:start(TICKER)
+    await_more(state)
+    in_folder(state, backup("state.db", "copy") .. " && touch state.db")
+    await_more(state)
+    in_folder(state, "cp copy state.db")
+    child:await "overwritten while in use"
+    assert.equal(1, child:wait().code)
+    in_folder(state, "rm state.db-wal state.db-shm && cp copy state.db")
+    assert_whole(state)
+  end)
+
+  it("gets one new index for its log, though a host's loop is blocked", function()
+    local state <close> = states.sqlite()
+    local child = state:start(TICKER .. [[
+      os.remove(arg[1] .. "-shm")
+      os.execute "sleep 2"
+      ev.sleep(0.1)
+      repeat until pcall(ev.store("s").set, ev.store "s", "k", 1)
+      print "set"]], { args = { state.place } })
+    child:await "set\n"
+    assert.is_string(shell.read(state.place .. "-shm"))
+    await_more(state)
+  end)
 
   it("is read while another program holds the write lock", function()
     local state <close> = states.sqlite()

@@ -11,12 +11,21 @@ local statefile = require "evhost.statefile"
 ---@field private handle evhost.FileHandle
 ---@field private changes? evhost.FileHandle
 ---@field private log? integer stands for the log and its index, once a host uses them
+---@field private checked? integer the second in which `mark` and `header` were last read
+---@field private mark? string
+---@field private header? string
 ---@field private is_kept? boolean
 local File = {}
 File.__index = File
 
 -- A live host locks one byte after HOSTS, by its id, and one after LOGS, by the log that it uses.
 local LOGS, LOG_RANGE, HOSTS = 1 << 50, 1 << 50, 1 << 53
+
+-- From SQLite's file formats.
+local HEADER_SIZE, CHECKPOINT_LOCK = 100, 121
+
+local OVERWRITTEN = "its file was overwritten while in use: stop all hosts, "
+  .. "delete its -wal and -shm files, and put the copy there again"
 
 ---@param path string
 ---@return integer
@@ -101,9 +110,45 @@ function File:is_in_place()
   return inode_of(self.path) == self.inode and (not self.log or self.log == identify_log(self.path))
 end
 
+---@param path string
+---@param size integer
+---@return string
+local function read_start(path, size)
+  local file <close> = io.open(path, "rb")
+  return file and file:read(size) or ""
+end
+
+---What each checkpoint changes in the log's index: the salt, or the counts of copied frames.
+---@param path string
+---@return string? mark nil during a checkpoint
+local function checkpoint_mark(path)
+  local index <close> = statefile.open(path .. "-shm")
+  local start = index and not index:held(CHECKPOINT_LOCK) and read_start(path .. "-shm", 132) or ""
+  return #start == 132 and start:sub(33, 40) .. start:sub(97, 100) .. start:sub(129, 132) or nil
+end
+
+---Only a checkpoint may write the file. Anything else, such as `cp`, leaves a log that does not
+---belong to it, and SQLite would go on to mix the two.
+---@private
+---@return boolean
+function File:is_overwritten()
+  local mark, header = checkpoint_mark(self.path), read_start(self.path, HEADER_SIZE)
+  if not mark or header == "" or mark ~= checkpoint_mark(self.path) then
+    return false
+  end
+  local has_changed = mark == self.mark and header ~= self.header
+  self.mark, self.header = mark, header
+  return has_changed
+end
+
 function File:check()
   if not self:is_in_place() then
     errors.raise("replaced", "its file was deleted or replaced")
+  elseif self.changes and self.checked ~= os.time() then
+    self.checked = os.time()
+    if self:is_overwritten() then
+      errors.raise("refused", OVERWRITTEN)
+    end
   end
 end
 
