@@ -219,6 +219,21 @@ describe("a step of the wall clock #slow", function()
     )
   end
 
+  it("far forwards, in the past, leaves a new job its schedule and its pauses", function()
+    local state <close> = states.sqlite()
+    state:output(
+      [[ev.job { name = "old", run = nothing }:trigger():join()]],
+      faketime.new("+9d").options
+    )
+    state:start [[ev.job { name = "job", every = "20ms", catch_up = "all", run = nothing }]]
+    state:await("job", "ok, ok")
+    state:ask("set_paused", "job", true)
+    os.execute "sleep 0.1"
+    state:ask("set_paused", "job", false)
+    state:await("job", "skipped.*ok, ok")
+    state:audit("job", 0.02)
+  end)
+
   it("far backwards is noticed after a restart too, and `resume` accepts it", function()
     local state <close> = states.sqlite()
     local script =

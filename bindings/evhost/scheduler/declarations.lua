@@ -33,7 +33,9 @@ end
 function declarations.forgo_stored(batch, job, upto, status, reason)
   local timetable = timetables.of_row(job.row)
   if timetable and job.row.cursor then
-    occurrences.forgo_until(batch, job, timetable, upto, status, reason)
+    gaps.with_cursor(batch, job.row, upto, function()
+      occurrences.forgo_until(batch, job, timetable, upto, status, reason)
+    end)
   end
 end
 
@@ -127,6 +129,8 @@ local function begin_schedule(batch, job, time)
   row.done = nil
   if timetable and timetable.kind == "at" then
     return begin_one_shot(batch, job, timetable.value, time)
+  elseif timetable and timetable.kind ~= "reboot" and not row.cursor then
+    return gaps.begin(batch, row, time)
   end
   row.cursor = math.max(row.cursor or time, time)
 end

@@ -23,6 +23,45 @@ function gaps.pass(batch, row, upto)
   batch:save_progress(row)
 end
 
+local LATEST_RECORD = [[SELECT finished FROM evhost_history WHERE namespace = $namespace
+  ORDER BY finished DESC LIMIT 1]]
+
+---@type table<evhost.scheduler.Batch, integer>
+local latest_times = setmetatable({}, { __mode = "k" })
+
+---Gives a new job its cursor. If the state has seen a much later time, the clock may be about to
+---be put right, and the job must not then catch up on the years before it existed.
+---@param batch evhost.scheduler.Batch
+---@param row evhost.storage.JobRow
+---@param time integer
+function gaps.begin(batch, row, time)
+  local latest = latest_times[batch] or (batch:one(LATEST_RECORD, {}) or {}).finished or time
+  latest_times[batch], row.cursor = latest, time
+  if latest - batch.now > timetables.GREAT_STEP then
+    batch:write(queries.save_gap, { job = row.id, cursor = time, upto = latest, is_open = 1 })
+    row.cursor, row.has_gaps = latest, 1
+  end
+end
+
+---Calls `advance` on the cursor that the job is scheduled by at `time`, which may be a gap's.
+---@param batch evhost.scheduler.Batch
+---@param row evhost.storage.JobRow
+---@param time integer
+---@param advance fun()
+function gaps.with_cursor(batch, row, time, advance)
+  local highest = row.cursor
+  local gap = row.has_gaps
+    and highest > time
+    and batch:one(queries.next_gap, { id = row.id, time = time })
+  if not (gap and gap.is_open) then
+    return advance()
+  end
+  row.cursor = gap.cursor
+  advance()
+  gap.cursor, row.cursor = row.cursor, highest
+  batch:write(queries.save_gap, gap, row.id .. " " .. gap.upto)
+end
+
 ---@param batch evhost.scheduler.Batch
 ---@param row evhost.storage.JobRow
 function gaps.clear(batch, row)
