@@ -9,7 +9,9 @@ local OPEN = [[print(ev.store("s"):get "k\0é" ~= nil)]]
 
 local CARRY_ON = [[
   local FAR, retried = 4000000000, 0
-  ev.job { name = "counter", at = FAR, run = function(run) print("state", run.state.n) end }:trigger()
+  ev.job { name = "counter", at = FAR, run = function(run)
+    print("state", run.state.n)
+  end }:trigger()
   ev.job { name = "waiting", at = FAR, retry = 1, run = nothing }
   ev.job { name = "many", at = FAR, overlap = "allow", retry = 1, run = function(run)
     retried = retried + run.attempt - 1
@@ -141,9 +143,9 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       assert.same(before, records(state))
     end)
 
-    local NO_DATA = kind == "sqlite" and "X'00'" or "'\\x00'"
+    local CUT = "evhost_jobs SET data = substr(data, 1, 20) WHERE name = 'flaky'"
     for damage, message in pairs {
-      ["evhost_jobs SET data = " .. NO_DATA .. " WHERE name = 'flaky'"] = "job 'flaky' is malformed",
+      [CUT] = "job 'flaky' is malformed",
       ["evhost_runs SET status = 'odd' WHERE attempt = 3"] = "record of job 'flaky' is malformed",
     } do
       it("refuses, and changes nothing, where a " .. message, function()

@@ -267,7 +267,7 @@ local REOPEN = "UPDATE evhost_history SET kind = 'open' WHERE run = :id"
 local function copy_run(self, job, entry)
   local row, source, failed = job.row, origin(entry)
   local is_running, in_overlap = entry.phase == "running", #job.old.open <= MOST_OVERLAPPING
-  local run = take_run(job, entry.due, source, failed)
+  local run = take_run(job, entry.due, source, failed) ---@type table?
   if run then
     row.kept_failed = row.kept_failed - run.records
     write(self, job.namespace, REOPEN, run)
@@ -381,6 +381,7 @@ end
 ---@param enter fun(db: evhost.storage.Database) chooses the namespace
 ---@return evhost.storage.Database copy of that namespace but its values, which no command reads
 function migration.temporary_copy(source, enter)
+  collectgarbage "restart" -- a command may have stopped it, and each row copied is garbage
   local memory = { kind = "memory", target = "", display = "memory", namespace = "" }
   memory.connection = assert(sqlite.open "") -- which spills into a temporary file
   local target = require("evhost.storage.sqlite").connect(memory, "reader")
