@@ -183,7 +183,7 @@ for kind, usual in pairs { sqlite = 40, postgres = 8 } do
         local problem
         shell.eventually(function()
           for _, child in ipairs(hosts) do
-            problem = problem or child:stderr():match "[^\n]*traceback.*"
+            problem = problem or child:stderr():match ".*traceback.*"
           end
           return problem or condition(read_notes())
         end, what, 100)

@@ -222,6 +222,27 @@ describe("the lock of a run", function()
   end)
 end)
 
+describe("a claim", function()
+  simulate("goes straight to its runs, past none that wait", function()
+    local job, queries = declare {}, require "evhost.storage.queries"
+    job:enqueue()
+    for query, search in pairs {
+      ready_runs = "evhost_runs_ready (job=? AND host=?)",
+      due_runs = "evhost_runs_not_ready (job=? AND ready<?)",
+      next_ready = "evhost_runs_not_ready (job=? AND ready>?)",
+      first_in_lock = "evhost_runs_by_lock (namespace=? AND lock=? AND turn>?)",
+      runs_with_key = "evhost_runs_by_key (job=? AND key=?)",
+      limit_holders = "evhost_runs_active (job=?)",
+    } do
+      local sql, plan = queries[query]:gsub("[:$][%l_]+", "1"), ""
+      for _, row in ipairs(job.engine.client.scheduler.db:execute("EXPLAIN QUERY PLAN " .. sql)) do
+        plan = plan .. row.detail .. "\n"
+      end
+      assert(plan:find(search, 1, true) and not plan:find "TEMP B%-TREE", query .. ": " .. plan)
+    end
+  end)
+end)
+
 describe("ev.job", function()
   simulate("refuses bad limits at the caller's line", function()
     for text, given in pairs {

@@ -184,6 +184,10 @@ describe("run:step", function()
         run:step("s" .. i, nothing)
       end
       run:sleep("nap", 1)
+      local job = ev.jobs().job
+      refuses("at most 10000 steps", function()
+        job:send(run.id, "one more", 1)
+      end)
       refuses("at most 10000 steps", function()
         run:step("one more", nothing)
       end)
@@ -386,6 +390,36 @@ describe("run:call", function()
       end)
     end)
     assert.same({ 10100, 100, 50 }, { record.result, #passes, record.finished - jobs.START })
+  end)
+
+  simulate("does not replay a wide fan-out for each callee, nor end it late", function()
+    local double = doubler { concurrency = 1, run = jobs.sleeper(0.001) }
+    local job, passes = declare {
+      run = function(run)
+        ev.group(function(group)
+          for i = 1, 500 do
+            group:spawn(run.call, run, "part " .. i, double)
+          end
+        end)
+      end,
+    }
+    assert.equal(job:wait((job:enqueue())).finished, double:history(1)[1].finished)
+    assert.is_true(#passes <= 12)
+  end)
+
+  simulate("reaches a job that only another script declares", function()
+    doubler()
+    ev.sleep(1)
+    testing.restart()
+    local job = declare {
+      run = function(run)
+        run.result = run:call("a", "double", 4)
+      end,
+    }
+    local id = job:enqueue()
+    ev.sleep(100)
+    doubler()
+    assert.equal(8, job:wait(id).result)
   end)
 
   simulate("can call its own job, though that has one slot", function()

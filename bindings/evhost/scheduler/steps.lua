@@ -4,11 +4,16 @@ local enqueue = require "evhost.scheduler.enqueue"
 local loading = require "evhost.scheduler.loading"
 local queries = require "evhost.storage.queries"
 local runs = require "evhost.scheduler.runs"
+local sizes = require "evhost.storage.sizes"
 
 local steps = {}
 
 -- The `has_callers` of a run that a call has found by its key, and so is not one caller's own.
 local SHARED = 2
+
+-- A pass replays every step. So while a run of many still waits for some, it lets news gather for
+-- this many microseconds a step, or a wide fan-out would be replayed for each of its callees.
+local MANY_STEPS, GATHER_A_STEP = 200, 100
 
 ---@param batch evhost.scheduler.Batch
 ---@param step evhost.storage.Step
@@ -181,6 +186,18 @@ function steps.await(batch, run, message)
   return steps.for_engine(batch, step)
 end
 
+---@param batch evhost.scheduler.Batch
+---@param run evhost.storage.Run one that is to make another pass
+---@param count integer of its steps, if it still waits for any; else 0
+---@param deadline? integer of those
+local function resume(batch, run, count, deadline)
+  if count < MANY_STEPS then
+    return runs.make_ready(batch, run, batch.now)
+  end
+  local time = math.min(deadline or math.maxinteger, batch.now + count * GATHER_A_STEP)
+  runs.set_status(batch, run, "suspended", time)
+end
+
 ---Lets a run know that a step which it waits for has been resolved.
 ---@param batch evhost.scheduler.Batch
 ---@param run evhost.storage.Run
@@ -199,7 +216,8 @@ end
 ---@param run evhost.storage.Run
 ---@param name string
 ---@param value string
----@return boolean is_taken
+---@return boolean? is_taken
+---@return string? problem
 function steps.send(batch, run, name, value)
   local step = loading.step(batch, run.id, name)
   local is_open = not step or step.kind == "receive" and step.status == "waiting"
@@ -207,6 +225,10 @@ function steps.send(batch, run, name, value)
     return false
   end
   local is_awaited = step ~= nil
+  local has_others = run.has_steps and not is_awaited
+  if has_others and batch:one(queries.count_steps, run).count >= sizes.STEPS then
+    return nil, ("a run can have at most %d steps and values"):format(sizes.STEPS)
+  end
   step = step or new_step(batch, run, name, "receive")
   step.status, step.value, step.finished = "ok", value, batch.now
   save(batch, step)
@@ -221,13 +243,14 @@ end
 ---@param run evhost.storage.Run
 ---@param names string[] none if it is to go on as soon as it can
 function steps.suspend(batch, run, names)
-  local is_ready, deadline = not names[1], nil
+  local is_ready, deadline, count = not names[1], nil, 0
   for _, name in ipairs(names) do
     local step = loading.step(batch, run.id, name)
     if not step or step.status ~= "waiting" then
       is_ready = true
-    elseif step.ready then
-      deadline = math.min(deadline or math.maxinteger, step.ready)
+    else
+      count = math.max(count, step.position or 0)
+      deadline = step.ready and math.min(deadline or math.maxinteger, step.ready) or deadline
     end
   end
   attempts.let_go(batch, run)
@@ -236,7 +259,7 @@ function steps.suspend(batch, run, names)
     -- A foreground run that its user stops is over.
     return attempts.give_up(batch, job, run, "skipped", attempts.SHUTTING_DOWN)
   elseif is_ready then
-    return runs.make_ready(batch, run, batch.now)
+    return resume(batch, run, count, deadline)
   end
   runs.set_status(batch, run, "suspended", deadline)
 end
@@ -273,16 +296,23 @@ local function answer_callers(batch, ended)
     calls = batch:fetch(queries.calls_of, ended)
   end
   loading.runs(batch, queries.run, callers)
+  local suspended, of_id = {}, {}
   for _, step in ipairs(calls) do
     local job = batch.locked[step.job]
     if job and step.status == "waiting" then
       take_outcome(step, record_of[step.callee], batch.now)
       save(batch, step)
       local caller = loading.run(batch, job, step.run)
-      if caller then
+      if caller and caller.status ~= "suspended" then
         wake(batch, caller, step)
+      elseif caller and not of_id[caller.id] then
+        suspended[#suspended + 1], of_id[caller.id] = caller, caller
       end
     end
+  end
+  for _, found in ipairs(batch:fetch(queries.count_steps, suspended)) do
+    local caller = of_id[found.run]
+    resume(batch, caller, found.waiting > 0 and found.count or 0, caller.ready)
   end
 end
 
