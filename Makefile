@@ -1,5 +1,5 @@
-# Targets: all, install, uninstall, rock, demo, test, spec, sanitize, random, soak, test-current,
-# test-oldest, test-install, musl, lint, format, fuzz, bench, clean.
+# Targets: all, install, uninstall, rock, demo, dashboard, screenshot, test, spec, sanitize, random,
+# soak, test-current, test-oldest, test-install, musl, lint, format, fuzz, bench, clean.
 # Each is described where it is defined.
 BUILD ?= build
 
@@ -60,11 +60,14 @@ $(CDIR)/evhost/$(1).so: $(call objects,$(wildcard $(addprefix bindings/native/mo
 endef
 $(foreach name,$(BUILT_MODULES),$(eval $(call module,$(name))))
 
-# Installs what is missing, builds, and runs a short example that ends by itself.
-demo:
+# Each installs what is missing, and builds. Then `demo` runs a short example that ends by itself,
+# and `dashboard` opens the dashboard on example jobs.
+demo: SCRIPT = scripts/demo.lua
+dashboard: SCRIPT = scripts/demo-dashboard.lua
+demo dashboard:
 	@tools/install-packages build
 	+@$(SUBMAKE) all
-	$(BUILD)/evhost scripts/demo.lua
+	$(BUILD)/evhost $(SCRIPT)
 
 clean:
 	rm -rf $(BUILD) $(wildcard build-*/)
@@ -74,5 +77,5 @@ include mk/install.mk mk/test.mk mk/lint.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 FORCE:
-.PHONY: all demo clean FORCE
+.PHONY: all demo dashboard clean FORCE
 .DELETE_ON_ERROR:

@@ -6,6 +6,8 @@ INSTALL_CMOD = $(DESTDIR)$(PREFIX)/lib/lua/5.4
 INSTALL_LMOD = $(DESTDIR)$(PREFIX)/share/lua/5.4
 INSTALL_TYPES = $(DESTDIR)$(PREFIX)/share/evhost/types
 INSTALL_MAN = $(DESTDIR)$(PREFIX)/share/man/man1
+INSTALL_BASH = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+INSTALL_ZSH = $(DESTDIR)$(PREFIX)/share/zsh/site-functions
 
 # $(call install_tree,FROM,TO) installs the Lua files under FROM, and those of the dashboard's page.
 install_tree = (cd $(1) && find . -name '*.lua' -o -path './dashboard/page/*') | \
@@ -18,8 +20,11 @@ install: all
 	@$(call install_tree,bindings/evhost,$(INSTALL_LMOD)/evhost)
 	@$(call install_tree,types,$(INSTALL_TYPES))
 	$(if $(wildcard docs/evhost.1),install -D -m 644 docs/evhost.1 "$(INSTALL_MAN)/evhost.1")
+	install -D -m 644 completions/evhost.bash "$(INSTALL_BASH)/evhost"
+	install -D -m 644 completions/evhost.zsh "$(INSTALL_ZSH)/_evhost"
 
 uninstall:
+	rm -f "$(INSTALL_BASH)/evhost" "$(INSTALL_ZSH)/_evhost"
 	rm -f "$(INSTALL_BIN)/evhost" "$(INSTALL_CMOD)/evhost.so" "$(INSTALL_MAN)/evhost.1"
 	rm -rf "$(INSTALL_CMOD)/evhost" "$(INSTALL_LMOD)/evhost" "$(INSTALL_TYPES)"
 

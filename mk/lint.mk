@@ -5,7 +5,7 @@ LINT_C = $(filter %.c %.cc %.h,$(FILES))
 LINT_LUA = $(filter %.lua %.rockspec,$(FILES))
 LINT_TYPED = $(filter bindings/% types/% scripts/%,$(LINT_LUA))
 LINT_PAGE = $(filter bindings/evhost/dashboard/page/%.js %.css,$(FILES))
-LINT_SHELL = $(filter-out %.lua %.supp,$(filter tools/% .ci/%,$(FILES)))
+LINT_SHELL = $(filter-out %.lua %.supp,$(filter tools/% .ci/% %.bash,$(FILES)))
 LINT_FLAGS = $(if $(filter %.cc,$<),-std=c++17,-std=c11) $(COMMON) \
   $(patsubst -I%,-isystem %,$(foreach name,$(MODULES),$($(name)_CFLAGS)))
 

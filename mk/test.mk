@@ -22,19 +22,20 @@ testable: all $(SPEC_PROGRAMS) $(BUILD)/spec/bin/lua5.4
 spec: testable
 	@tools/with-build $(BUILD) lua5.4 "$$(command -v busted)" --ignore-lua $(SPEC)
 
-# The whole suite, or the files in SPEC, JOBS files at a time. It installs nothing.
+# The whole suite, or the files in SPEC, JOBS files at a time, less those with the tag in LEAVE_OUT.
+# It installs nothing.
 check: testable
-	@JOBS=$(JOBS) tools/with-build $(BUILD) tools/run-specs $(SPEC)
+	@JOBS=$(JOBS) LEAVE_OUT='$(LEAVE_OUT)' tools/with-build $(BUILD) tools/run-specs $(SPEC)
 
 # Installs what is missing, then runs the suite.
 test:
-	@tools/install-packages build test
+	@tools/install-packages build test browser
 	+@$(SUBMAKE) check
 
 # The suite under ASan, UBSan and the leak checker. `make spec SANITIZE=1 BUILD=build-sanitize` is
 # the same build for one spec.
 sanitize:
-	+@$(SUBMAKE) check SANITIZE=1 BUILD=build-sanitize CFLAGS='-O1 -g'
+	+@$(SUBMAKE) check SANITIZE=1 BUILD=build-sanitize CFLAGS='-O1 -g' LEAVE_OUT=browser
 
 # The long forms of two specs: many more random programs, sanitized, and a soak.
 RANDOM_PROGRAMS ?= 300
@@ -61,7 +62,11 @@ test-current test-oldest: test-%:
 	+@PKG_CONFIG_PATH="$(TOOLS)/$*/lib/pkgconfig" \
 	  LUA_PATH_5_4="$$(lua5.4 -e 'print(package.path)')" \
 	  LUA_CPATH_5_4="$$(lua5.4 -e 'print(package.cpath)')" \
-	  $(SUBMAKE) check BUILD=build-$* LUA_PACKAGE=lua LUA="$(TOOLS)/$*/bin/lua" \
+	  $(SUBMAKE) check BUILD=build-$* LUA_PACKAGE=lua LUA="$(TOOLS)/$*/bin/lua" LEAVE_OUT=browser \
 	  LDFLAGS="-Wl,-rpath,$(TOOLS)/$*/lib"
 
-.PHONY: testable spec check test sanitize random soak test-current test-oldest oldest-server
+# Makes docs/dashboard.png from real runs of the example jobs.
+screenshot: testable
+	@tools/with-build $(BUILD) lua5.4 tools/screenshot.lua docs/dashboard.png
+
+.PHONY: screenshot testable spec check test sanitize random soak test-current test-oldest oldest-server

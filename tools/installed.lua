@@ -36,6 +36,27 @@ assert(ev.wait(udp, "r", 10) and udp:receive() == "ping")
 
 assert(ev.offload("evhost.json", "encode", { 7 }) == "[7]")
 
+-- The dashboard serves its page from the installation.
+local executable = tree .. "/bin/evhost"
+local dashboard = assert(ev.process {
+  executable,
+  "dashboard",
+  "installed.lua",
+  "--listen",
+  "0",
+  env = { EVHOST_TOKEN = "a token" },
+})
+local url = assert(dashboard.stdout:read "l")
+for _, path in ipairs { "", "page/app.js", "page/base.css", "page/icon.svg" } do
+  local headers = { Authorization = "Bearer a token" }
+  assert(
+    require("evhost.http").request({ url = url .. path, headers = headers }).status == 200,
+    path
+  )
+end
+dashboard:kill()
+dashboard:wait()
+
 local reader, writer = ev.pipe()
 ev.after("1ms", writer.write, writer, "from a timer\n")
 assert(ev.spawn(reader.read, reader, "l"):join() == "from a timer")

@@ -1,5 +1,5 @@
--- Asks evhost.control on threads. Pages that refresh themselves share their answers and one thread,
--- which rests between calls, so that any number of them takes a fixed part of one core.
+-- Asks evhost.control on threads. Pages that refresh themselves share their answers and two
+-- threads, which rest between calls, so that any number of pages takes a fixed part of one core.
 local background = require "evhost.service.background"
 local ev = require "evhost"
 local json = require "evhost.json"
@@ -16,12 +16,13 @@ local NO_STATE = "there is no state yet: it is made when the script first declar
 ---@field began? number
 ---@field task? evhost.Task
 
+---@alias evhost.dashboard.Pool "queries"|"actions"|"searches"|"lookups"
+
 ---@class evhost.dashboard.Backend
 ---@field locate evhost.dashboard.Locate
----@field pools table<"queries"|"actions"|"refreshes", function>
+---@field pools table<evhost.dashboard.Pool, function>
 ---@field shared table<string, evhost.dashboard.SharedAnswer>
----@field turn evhost.Semaphore
----@field rest_until number
+---@field paces table<evhost.dashboard.Pool, { turn: evhost.Semaphore, rest_until: number }>
 local Backend = {}
 Backend.__index = Backend
 
@@ -29,13 +30,14 @@ Backend.__index = Backend
 ---@return evhost.dashboard.Backend
 function Backend.new(locate)
   -- An action has a thread to itself, so that a stop never queues behind searches.
-  local pools = { queries = offload.new(2), actions = offload.new(1), refreshes = offload.new(1) }
-  local self = { locate = locate, pools = pools, shared = {}, rest_until = 0 }
-  self.turn = ev.semaphore(1)
-  return setmetatable(self, Backend)
+  local pools, paces = { queries = offload.new(2), actions = offload.new(1) }, {}
+  for _, name in ipairs { "searches", "lookups" } do
+    pools[name], paces[name] = offload.new(1), { turn = ev.semaphore(1), rest_until = 0 }
+  end
+  return setmetatable({ locate = locate, pools = pools, paces = paces, shared = {} }, Backend)
 end
 
----@param pool "queries"|"actions"|"refreshes"
+---@param pool evhost.dashboard.Pool
 ---@param name string
 ---@param request table
 ---@param form evhost.dashboard.Form
@@ -63,14 +65,20 @@ end
 ---@param shared evhost.dashboard.SharedAnswer
 ---@param key string
 ---@param max_age number
----@param ... any for `call`
+---@param name string
+---@param request table
+---@param form evhost.dashboard.Form
 ---@return table outcome of `pcall`, as an error in this task would end the host
-local function refresh(self, shared, key, max_age, ...)
-  local _ <close> = self.turn:acquire()
-  ev.sleep(math.max(self.rest_until - ev.now(), 0))
+local function refresh(self, shared, key, max_age, name, request, form)
+  -- Live output must not wait for the queries that pass over every job or many runs.
+  local is_search = name == "jobs" or name == "timeline" or request.text or request.host
+  local pool = is_search and "searches" or "lookups"
+  local pace = self.paces[pool]
+  local _ <close> = pace.turn:acquire()
+  ev.sleep(math.max(pace.rest_until - ev.now(), 0))
   shared.began = ev.now()
-  local outcome = { pcall(self.call, self, "refreshes", ...) }
-  self.rest_until = ev.now() + math.min(REST * (ev.now() - shared.began), LONGEST_REST)
+  local outcome = { pcall(self.call, self, pool, name, request, form) }
+  pace.rest_until = ev.now() + math.min(REST * (ev.now() - shared.began), LONGEST_REST)
   background(ev.after, max_age, forget, self, key, shared)
   return outcome
 end

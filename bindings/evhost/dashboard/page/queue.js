@@ -8,9 +8,9 @@ export function queueTable({ runs, total }, hasJobs) {
     Run: (run) => runLink(run.id),
     Job: hasJobs && ((run) => jobLink(run.job)),
     Status: (run) => statusBadge(run.status),
-    "Since.wide": (run) => ago(run.started ?? run.since),
+    Since: (run) => ago(run.started ?? run.since),
     "Waits for": (run) => (run.status === "running" ? "" : capital(run.waits_for ?? "")),
-    "Detail.rest.wide": (run) => h("code", run.key ?? run.payload),
+    "Detail.rest": (run) => h("code", run.key ?? run.payload),
   };
   return [
     table(columns, runs, (run) => run.id),

@@ -111,7 +111,7 @@ function attemptTable(attempts, chosen) {
     Started: ({ started }) => at(started),
     "Took.number": (attempt) => duration(took(attempt)),
     "Host.wide": ({ host }) => host,
-    "Error.rest.wide": ({ error }) => h("span", { title: error }, firstLine(error)),
+    "Error.rest": ({ error }) => h("span", { title: error }, firstLine(error)),
   };
   return table(columns, attempts);
 }

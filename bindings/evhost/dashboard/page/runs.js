@@ -101,7 +101,7 @@ export function runList(found, fields, hasJobs) {
     Started: (run) => at(run.started ?? run.due),
     "Took.number": (run) => duration(took(run)),
     "Host.wide": (run) => run.host,
-    "Detail.rest.wide": detail,
+    "Detail.rest": detail,
   };
   const pages = [
     fields.cursor && h("a.button", { href: hrefWith({}) }, "Newest"),

@@ -60,5 +60,10 @@ export function waterfall(run) {
     );
   };
   const left = run.steps.length - steps.length;
-  return [steps.map(row), left > 0 && h("div.card-foot", `${left} earlier steps are not shown.`)];
+  const marks = ["0", duration(whole / 2), duration(whole)].map((mark) => h("span", mark));
+  return [
+    h("div.step-axis", h("div.axis", marks)),
+    steps.map(row),
+    left > 0 && h("div.card-foot", `${left} earlier steps are not shown.`),
+  ];
 }

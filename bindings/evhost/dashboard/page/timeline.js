@@ -60,13 +60,12 @@ export function lane(span, { past, coming, earlier, later }) {
       class: name,
       d: parts.map(({ from, to }) => box(x(from), x(to), height)).join(""),
     });
-  const marks = Object.entries(HEIGHTS).map(([tone, height]) =>
-    path(
-      tone,
-      runs.filter(({ run }) => toneOf(run.status) === tone),
-      height,
-    ),
-  );
+  // A run is a pale bar for as long as it took, with a mark at its end.
+  const marks = Object.entries(HEIGHTS).map(([tone, height]) => {
+    const own = runs.filter(({ run }) => toneOf(run.status) === tone);
+    const ends = own.map(({ to }) => ({ from: to, to }));
+    return [path(`pale ${tone}`, own, HEIGHTS.good), path(tone, ends, height)];
+  });
   function onmousemove(event) {
     const item = nearest(event, items, x);
     event.currentTarget.title = item ? describe(item) : "";
@@ -86,9 +85,10 @@ export function lane(span, { past, coming, earlier, later }) {
     h(
       "svg",
       { viewBox: `0 0 ${WIDTH} 28`, preserveAspectRatio: "none" },
-      earlier && path(`many ${toneOf(lastUnlisted?.status)}`, [earlier], HEIGHTS.good),
+      earlier && path(`pale ${toneOf(lastUnlisted?.status)}`, [earlier], HEIGHTS.good),
       path("coming", [...items.slice(runs.length), ...(later ? [later] : [])], HEIGHTS.idle),
-      marks,
+      marks.map(([bars]) => bars),
+      marks.map(([, ends]) => ends),
     ),
   );
 }
