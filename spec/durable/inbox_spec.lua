@@ -64,6 +64,28 @@ for _, kind in ipairs { "sqlite", "postgres" } do
       assert.equal("4102444800.5\n", output)
     end)
 
+    it("takes a large payload whole, and refuses one that is too large", function()
+      local state <close> = states[kind]()
+      state:start(SCRIPT):await "ready"
+      local text = kind == "sqlite" and "printf('%.*c', size, 'x')" or "repeat('x', size)"
+      execute(
+        state,
+        [[
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 36)
+        INSERT INTO evhost_inbox (namespace, job, payload)
+        SELECT $NAME, 'mail', '"' || ]]
+          .. text
+          .. [[ || '"'
+        FROM (SELECT CASE WHEN i < 3 THEN 1048573 + i ELSE 20000 END AS size FROM n) AS sizes]]
+      )
+      local largest, errors = 0, {}
+      for _, record in ipairs(await_records(state, 36)) do
+        largest, errors[#errors + 1] = math.max(largest, #(record.payload or "")), record.error
+      end
+      assert.same({ (1 << 20) - 2, 1 }, { largest, #errors })
+      assert.matches("its payload is over the limit of 1 MiB", errors[1])
+    end)
+
     it("gives each of many rows to one of two hosts, once", function()
       local state <close> = states[kind]()
       state:start(SCRIPT):await "ready"

@@ -7,7 +7,10 @@ local records = require "evhost.scheduler.records"
 local sizes = require "evhost.storage.sizes"
 local timetables = require "evhost.scheduler.timetable"
 
-local MOST_ROWS, PAYLOAD_SHOWN = 1000, 1024
+local PAYLOAD_SHOWN = 1024
+
+-- Fewer rows are taken at a time if any is large, which bounds a transaction's memory.
+local MOST_ROWS, MOST_LARGE_ROWS, LARGE = 1000, 32, 16384
 
 ---@param row { payload: string?, run_at: string?, key: string? }
 ---@return string? problem
@@ -28,15 +31,31 @@ local function problem_of(row)
   return ("its payload is not JSON (%s): %s"):format(problem, row.payload:sub(1, PAYLOAD_SHOWN))
 end
 
+---@param batch evhost.scheduler.Batch
+---@param job evhost.scheduler.Job
+---@param count integer
+---@param size integer a longer payload is cut, though not to this size or below
+---@return table[] rows
+---@return boolean has_more
+local function read_rows(batch, job, count, size)
+  local wanted = { namespace_text = batch.db.name, job_text = job.name, count = count }
+  wanted.size = size + 1
+  local rows = batch:fetch(queries.inbox_rows, { wanted })
+  for _, row in ipairs(rows) do
+    if size < sizes.PAYLOAD and #(row.payload or "") > size then
+      return read_rows(batch, job, MOST_LARGE_ROWS, sizes.PAYLOAD)
+    end
+  end
+  return rows, #rows == count
+end
+
 ---A row is deleted by its id in the transaction that makes its run. So one that is committed late
 ---is still found, and none is taken twice.
 ---@param batch evhost.scheduler.Batch
 ---@param job evhost.scheduler.Job
 ---@return boolean has_more
 return function(batch, job)
-  local wanted = { namespace_text = batch.db.name, job_text = job.name }
-  wanted.count, wanted.size = MOST_ROWS, sizes.PAYLOAD + 1
-  local rows = batch:fetch(queries.inbox_rows, { wanted })
+  local rows, has_more = read_rows(batch, job, MOST_ROWS, LARGE)
   local keys = {}
   for _, row in ipairs(rows) do
     keys[#keys + 1] = sizes.is_name(row.key) and row.key or nil
@@ -60,5 +79,5 @@ return function(batch, job)
     end
     batch:write(queries.delete_inbox_row, row)
   end
-  return #rows == MOST_ROWS
+  return has_more
 end
