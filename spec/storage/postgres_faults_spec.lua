@@ -149,6 +149,27 @@ describe("PostgreSQL #slow", function()
     end
   )
 
+  it("lets hosts that start together on an empty database find the first one's tables", function()
+    local state <close> = states.at(server:database())
+    local function await_locks(condition, count)
+      local query = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND " .. condition
+      shell.eventually(function()
+        return server:sql(query) == count
+      end)
+    end
+    local hold = "SELECT pg_advisory_lock(x'65766873'::int, 0), pg_sleep(60)"
+    local _ <close> = server:session(hold, state.place)
+    await_locks("granted", "1")
+    for _ = 1, 8 do
+      state:start [[ev.configure { lease = "1m" } ev.store("s"):set("k", 1)]]
+    end
+    await_locks("NOT granted", "8")
+    server:sql "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE objid = 0 AND granted"
+    for _, child in ipairs(state.hosts) do
+      assert.equal(0, child:wait().code, child:stderr())
+    end
+  end)
+
   it("tries each host of a URL, and tells of all in one line", function()
     local state <close> = states.at((server.url:gsub("@", "@127.0.0.1:1,")))
     assert.equal("nil\n", (state:output [[print(ev.store("s"):get "k")]]))

@@ -170,12 +170,15 @@ function Postgres:use_schema(name)
 end
 
 ---Tables further along the search path are another service's, unless they have our namespace.
+---It reads the catalog, as to_regclass answers from a cache that can miss what another host has
+---made while this one waited for the schema's lock.
 ---@return string? schema quoted
 function Postgres:find_schema()
   local found = self:execute [[
     SELECT quote_ident(name) AS name, place FROM unnest(current_schemas(false))
     WITH ORDINALITY AS path (name, place)
-    WHERE to_regclass(quote_ident(name) || '.evhost_schema') IS NOT NULL AND (place = 1
+    WHERE EXISTS (SELECT FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+      WHERE c.relname = 'evhost_schema' AND n.nspname = path.name) AND (place = 1
       OR has_table_privilege(to_regclass(quote_ident(name) || '.evhost_namespaces'), 'SELECT'))
     ORDER BY place]]
   local first = found[1] and found[1].place == 1 and found[1].name or nil
