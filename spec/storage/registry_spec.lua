@@ -149,6 +149,16 @@ as_root("root", function()
     assert.is_false(made:has_state())
   end)
 
+  it("refuses if two system users claim the script", function()
+    local made = project()
+    stop(serve(made, "--state s.db jobs.lua"))
+    hand_over(made, 999, 999)
+    local _ <close> = serve(made, "--state other.db jobs.lua")
+    hand_over(made, 998)
+    made:shell "chown 998 other.db"
+    has(made:run("run jobs.lua count").stderr, "several users have run this script")
+  end)
+
   for what, case in pairs {
     ["a file that is not the system user's"] = { "s.db", 999 },
     ["a server that a system user chose"] = { "postgres://127.0.0.1:1/db", 999 },

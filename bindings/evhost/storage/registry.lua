@@ -25,6 +25,7 @@ local REFRESH = 86400
 ---@field is_default boolean whether the state is the one that the namespace leads to
 ---@field configured integer stands for what the script had given `ev.configure`
 ---@field is_live? boolean
+---@field user? integer who wrote it
 ---@field is_trusted? boolean
 ---@field path? string
 
@@ -116,7 +117,7 @@ local function add_entries(user, script, entries)
     local entry = name:sub(1, #prefix) == prefix and read_entry(folder .. "/" .. name)
     local other = entry and statefile.real_path(entry.script)
     if entry and (entry.script == script or other == real) then
-      entry.is_trusted = is_trusted(entry, user, script)
+      entry.user, entry.is_trusted = user, is_trusted(entry, user, script)
       table.insert(entries, entry)
     elseif entry and not (other or entry.is_live) and user == statefile.user() then
       os.remove(entry.path)
@@ -281,6 +282,22 @@ local function refuse(entries, reason)
   return nil, table.concat(lines, "\n")
 end
 
+---Whether two other users claim the script. The times and locks of either could be made up.
+---@param entries evhost.storage.Entry[]
+---@return boolean
+local function is_contested(entries)
+  local claimant
+  for _, entry in ipairs(entries) do
+    if entry.user ~= statefile.user() then
+      if (claimant or entry.user) ~= entry.user then
+        return true
+      end
+      claimant = entry.user
+    end
+  end
+  return false
+end
+
 ---The entry of the host that runs the script, or else of the one that last did.
 ---@param choice evhost.storage.Choice
 ---@return evhost.storage.Entry? entry
@@ -296,6 +313,8 @@ local function find_host(choice)
   end
   if live[2] then
     return refuse(live, "several hosts run this script, with different states")
+  elseif is_contested(trusted) then
+    return refuse(trusted, "several users have run this script")
   elseif not live[1] and others[1] and (others[1].is_live or not trusted[1]) then
     return refuse(others, "another user runs this script")
   end
