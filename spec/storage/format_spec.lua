@@ -43,3 +43,27 @@ describe("state of format 1", function()
     assert.equal(0x2c5363d355828130, hash("/srv/jobs.lua"))
   end)
 end)
+
+describe("state of format 2", function()
+  for _, kind in ipairs { "sqlite", "postgres" } do
+    it("is read, and carried on, in " .. kind, function()
+      local state <close> = states.at(fixtures.restore("state-2", kind), "fixture")
+      assert.equal("run 1\n", state:history("counter")[1].output)
+      assert.is_true(state:ask("jobs", "paused")[1].paused)
+      local output = state:output [[
+        local counter = ev.job { name = "counter", run = function(run) print(run.state.runs) end }
+        counter:trigger():join()
+        local retried = ev.job { name = "retried", retry = 1, run = nothing }
+        local cut_off = ev.job { name = "cut off", run = nothing }
+        local flow = ev.job { name = "flow", run = function(run)
+          print(run:step("first", error), run.payload.order, (run:receive "go"))
+        end }
+        assert(flow:send("key", "go", "now"))
+        for _, job in ipairs { retried, cut_off, flow } do job:wait "key" end
+        print(table.unpack(ev.store("settings"):get "answer"))]]
+      assert.equal("1\nsaved\t7\tnow\n42\té\n", output)
+      assert.equal("failed, ok #2", state:summary "retried")
+      assert.equal("interrupted, ok #2", state:summary "cut off")
+    end)
+  end
+end)

@@ -73,6 +73,10 @@ function Server:session(statements, url)
   return start_program("psql", "-qAtX", "-c", statements, url or self.url)
 end
 
+function Server.dump(_, url)
+  return run_program("pg_dump", "--inserts", "--no-owner", "--no-privileges", url)
+end
+
 -- The URL of a new, empty database.
 function Server:database(encoding)
   self.databases = self.databases + 1
