@@ -25,9 +25,7 @@ local function serve()
     -- Hooks run last first, so the state has been closed by then.
     internal.on_finish(require("evhost.service.shared").remove_scratch)
   end
-  local url, keys = require("evhost.dashboard.server").start(function()
-    return internal.jobs and internal.jobs.location()
-  end)
+  local url, keys = require("evhost.dashboard.server").start()
   if require("evhost").worker.id == 1 and not settings.holds_jobs then
     local log = require "evhost.log"
     log.info("the dashboard is at " .. url, { token_file = keys.file })

@@ -94,12 +94,17 @@ describe("the dashboard's API", function()
       { 400, "JSON object", "POST /api/jobs/echo/pause", "[1]" },
       { 400, "duration", "POST /api/jobs/echo/pause", '{"duration": {}}' },
       { 400, "colour", "GET /api/runs?colour=red" },
+      { 400, "unknown field", "GET /api/runs?%00%ff=1" },
       { 400, "limit", "GET /api/runs?limit=1&limit=2" },
       { 409, "ended", ("POST /api/runs/%d/cancel"):format(ended) },
     } do
-      local reply = site:ask(case[3], case[4])
-      assert.equal(case[1], reply.status, case[3])
-      has(reply.json.error, case[2])
+      local headers = dashboard.bearer(dashboard.TOKEN)
+      for _, refresh in ipairs { false, "1" } do
+        headers["X-Evhost-Refresh"] = refresh or nil
+        local reply = site:ask(case[3], case[4], headers)
+        assert.equal(case[1], reply.status, case[3])
+        has(reply.json.error, case[2])
+      end
     end
   end)
 
@@ -197,7 +202,9 @@ describe("evhost --dashboard", function()
     local site <close> = dashboard.start(project, "--workers 2 --dashboard 0 jobs.lua")
     site.child:await "2 workers ready"
     local _, cookie = site:log_in(dashboard.TOKEN)
-    project:write("jobs.lua", project:read "jobs.lua" .. 'ev.job { name = "new", run = type }')
+    local slow_start, added =
+      'require("evhost").sleep(0.5); ', 'ev.job { name = "new", run = type }'
+    project:write("jobs.lua", slow_start .. project:read "jobs.lua" .. added)
     site.child:signal "HUP"
     shell.eventually(function()
       assert.equal(200, site:ask("GET /api/jobs", nil, { Cookie = cookie }).status)

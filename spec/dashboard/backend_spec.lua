@@ -45,7 +45,8 @@ describe("refreshes", function()
       for page = 1, 20 do ev.spawn(backend.refresh, backend, 1, "jobs", { offset = page }) end
       ev.sleep(1)
       backend:refresh(1, "output", { id = 1 }, "table")
-      print(("%.1f"):format(ev.now() - began))]]
+      print(("%.1f"):format(ev.now() - began))
+      ev.sleep(10)]]
     assert.equal("1.1\n", output)
   end)
 

@@ -1,6 +1,7 @@
 -- The routes under /api/ that are one call of evhost.control, and /metrics.
 local ev = require "evhost"
 local json = require "evhost.json"
+local locate = require "evhost.dashboard.locate"
 local reply = require "evhost.dashboard.reply"
 
 local REFRESH_AGE = 1
@@ -119,7 +120,7 @@ return function(backend)
     end
   end
   routes["GET /api/session"] = function(_, visitor)
-    local location = backend.locate()
+    local location = locate()
     local session = { role = visitor.role, version = ev.version, now = ev.time() }
     session.namespace = location and location.namespace
     return reply.json(json.encode(session, { invalid_utf8 = "replace" }))

@@ -2,15 +2,13 @@
 -- threads, which rest between calls, so that any number of pages takes a fixed part of one core.
 local background = require "evhost.service.background"
 local ev = require "evhost"
-local json = require "evhost.json"
+local locate = require "evhost.dashboard.locate"
 local offload = require "evhost.offload"
 
 local REST = 3 -- times as long as the call took
 local LONGEST_REST = 1
-local NO_STATE = "there is no state yet: it is made when the script first declares a job"
 
 ---@alias evhost.dashboard.Form "table"|"json"|"json with texts"
----@alias evhost.dashboard.Locate fun(): evhost.storage.Location?, string?
 
 ---@class evhost.dashboard.SharedAnswer
 ---@field began? number
@@ -19,22 +17,20 @@ local NO_STATE = "there is no state yet: it is made when the script first declar
 ---@alias evhost.dashboard.Pool "queries"|"actions"|"searches"|"lookups"
 
 ---@class evhost.dashboard.Backend
----@field locate evhost.dashboard.Locate
 ---@field pools table<evhost.dashboard.Pool, function>
 ---@field shared table<string, evhost.dashboard.SharedAnswer>
 ---@field paces table<evhost.dashboard.Pool, { turn: evhost.Semaphore, rest_until: number }>
 local Backend = {}
 Backend.__index = Backend
 
----@param locate evhost.dashboard.Locate
 ---@return evhost.dashboard.Backend
-function Backend.new(locate)
+function Backend.new()
   -- An action has a thread to itself, so that a stop never queues behind searches.
   local pools, paces = { queries = offload.new(2), actions = offload.new(1) }, {}
   for _, name in ipairs { "searches", "lookups" } do
     pools[name], paces[name] = offload.new(1), { turn = ev.semaphore(1), rest_until = 0 }
   end
-  return setmetatable({ locate = locate, pools = pools, paces = paces, shared = {} }, Backend)
+  return setmetatable({ pools = pools, paces = paces, shared = {} }, Backend)
 end
 
 ---@param pool evhost.dashboard.Pool
@@ -45,9 +41,9 @@ end
 ---@return string? message
 ---@return string? kind
 function Backend:call(pool, name, request, form)
-  local location, problem = self.locate()
+  local location, problem = locate()
   if not location then
-    return nil, problem or NO_STATE, "refused"
+    return nil, problem, "refused"
   end
   return self.pools[pool]("evhost.dashboard.thread", "call", location, name, request, form)
 end
@@ -83,6 +79,21 @@ local function refresh(self, shared, key, max_age, name, request, form)
   return outcome
 end
 
+---@param name string
+---@param request table of texts, numbers, and lists of texts
+---@param form evhost.dashboard.Form
+---@return string
+local function key_of(name, request, form)
+  local parts = {}
+  for field, value in pairs(request) do
+    for i, item in ipairs(type(value) == "table" and value or { value }) do
+      parts[#parts + 1] = ("%q %d %q"):format(field, i, item)
+    end
+  end
+  table.sort(parts)
+  return ("%s, %s: %s"):format(name, form, table.concat(parts, " "))
+end
+
 ---A query whose answer may be from a call that began up to `max_age` seconds ago.
 ---@param max_age number
 ---@param name string
@@ -92,7 +103,7 @@ end
 ---@return string? message
 ---@return string? kind
 function Backend:refresh(max_age, name, request, form)
-  local key = json.encode({ name, request, form }, { invalid_utf8 = "replace" })
+  local key = key_of(name, request, form)
   local shared = self.shared[key]
   if not shared or shared.began and shared.began < ev.now() - max_age then
     shared = {}

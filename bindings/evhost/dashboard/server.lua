@@ -40,10 +40,9 @@ local function warn_if_exposed(address, keys, has_tls)
   end
 end
 
----@param locate evhost.dashboard.Locate
 ---@return string url
 ---@return evhost.dashboard.Keys keys
-function server.start(locate)
+function server.start()
   local address = chosen_address()
   local is_built, serve = pcall(function()
     require "evhost.crypto"
@@ -57,7 +56,7 @@ function server.start(locate)
   local tls = settings.tls_certificate
     and { certificate = settings.tls_certificate, key = settings.tls_key }
   local access = require("evhost.dashboard.access").new(keys, tls ~= nil)
-  local routes = require "evhost.dashboard.routes"(access, Backend.new(locate))
+  local routes = require "evhost.dashboard.routes"(access, Backend.new())
   local listening, refusal, code = serve(address, routes, { tls = tls, max_body = LARGEST_BODY })
   if not listening then
     local option = settings.command and "--listen" or "--dashboard"

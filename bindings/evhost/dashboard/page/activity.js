@@ -8,7 +8,7 @@ export const actionTable = (actions, hasJobs) =>
     {
       When: ({ time }) => at(time),
       Action: ({ action }) => capital(action),
-      Job: hasJobs && (({ job }) => job && jobLink(job)),
+      Job: hasJobs && (({ job }) => (job ? jobLink(job) : "All jobs")),
       Run: ({ id }) => id && runLink(id),
       Who: ({ who }) => who,
       "Detail.rest": ({ detail }) => h("span", { title: detail }, detail),

@@ -21,13 +21,14 @@ export function span(seconds) {
   const at = UNITS.findIndex(([, size]) => whole >= size);
   if (at < 0) return "0s";
   const [[name, size], smaller] = UNITS.slice(at);
-  const rest = smaller ? Math.floor((whole % size) / smaller[1]) : 0;
+  const rest = smaller && whole < 100 * size ? Math.floor((whole % size) / smaller[1]) : 0;
   return `${Math.floor(whole / size)}${name}${rest ? ` ${rest}${smaller[0]}` : ""}`;
 }
 
 export function duration(seconds) {
   if (seconds == null) return "–";
-  if (seconds < 0.01) return `${Number((Math.max(seconds, 0) * 1000).toFixed(1))} ms`;
+  if (seconds < 0.0001) return "<0.1 ms";
+  if (seconds < 0.01) return `${Number((seconds * 1000).toFixed(1))} ms`;
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   return seconds < 59.95 ? `${Number(seconds.toFixed(1))} s` : span(seconds);
 }
@@ -52,7 +53,13 @@ const formats = new Map();
 function partsOf(time, timeZone) {
   if (!formats.has(timeZone)) {
     const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
-    const day = { year: "numeric", month: "short", day: "numeric", timeZoneName: "short" };
+    const day = {
+      weekday: "short",
+      year: "numeric",
+      month: "short",
+      day: "numeric",
+      timeZoneName: "short",
+    };
     formats.set(timeZone, new Intl.DateTimeFormat("en-US", { timeZone, ...day, ...clock }));
   }
   const date = new Date(Math.max(-LAST_DATE, Math.min(time, LAST_DATE)) * 1000);
@@ -64,6 +71,8 @@ export function clock(time, withSeconds) {
   const { hour, minute, second } = partsOf(time, shownZone());
   return `${hour}:${minute}${withSeconds ? `:${second}` : ""}`;
 }
+
+export const weekday = (time) => partsOf(time, shownZone()).weekday;
 
 export const zoneName = () => partsOf(now(), shownZone()).timeZoneName;
 

@@ -61,12 +61,13 @@ function verdict({ counts, hosts }) {
 function summary(data) {
   const { counts, hosts, problems, jobs } = data;
   const [tone, words] = verdict(data);
+  const advice = !hosts && [" Start one with ", h("code", "evhost SCRIPT"), "."];
   const line = ({ job, text }) => {
     const last = jobs.find(({ name }) => name === job)?.last;
     const link = last && last.status !== "ok" && last.id && [" ", runLink(last.id)];
     return h(
       "li",
-      job ? [jobLink(job), h("span", ` · ${capital(text)}`)] : h("span", capital(text)),
+      job ? [jobLink(job), h("span", ` · ${capital(text)}`)] : h("span", text, advice),
       link,
     );
   };
@@ -83,7 +84,6 @@ function summary(data) {
     h(
       "div.verdict",
       h("h1", icon(tone), words),
-      !hosts && h("p", "Nothing runs until it is started, with ", h("code", "evhost SCRIPT"), "."),
       tone === "good" && h("p", "No job is failing, overdue or stuck."),
       h(
         "ul",
@@ -205,7 +205,7 @@ function toolbar({ counts }, fields) {
 }
 
 export const show = (data, { fields }) => [
-  summary(data),
+  data.counts.all > 0 && summary(data),
   h(
     "section.card",
     { key: "jobs", "aria-label": "Jobs" },

@@ -39,7 +39,11 @@ export const ago = (time) =>
 export const at = (time) =>
   time == null ? "–" : h("time", { title: relative(time) }, moment(time));
 
-export const took = ({ started, finished }) => started && (finished ?? now()) - started;
+/** An attempt whose host has died has no end yet, and is not going on either. */
+export function took({ status, started, finished }) {
+  const end = finished ?? (status === "interrupted" ? null : now());
+  return started && end ? end - started : null;
+}
 
 export const firstLine = (text) => text?.split("\n", 1)[0];
 

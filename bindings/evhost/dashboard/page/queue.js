@@ -9,7 +9,7 @@ export function queueTable({ runs, total }, hasJobs) {
     Job: hasJobs && ((run) => jobLink(run.job)),
     Status: (run) => statusBadge(run.status),
     Since: (run) => ago(run.started ?? run.since),
-    "Waits for": (run) => (run.status === "running" ? "" : capital(run.waits_for ?? "")),
+    "Waits for": (run) => capital(run.waits_for ?? ""),
     "Detail.rest": (run) => h("code", run.key ?? run.payload),
   };
   return [

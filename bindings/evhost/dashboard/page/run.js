@@ -136,7 +136,7 @@ function figures(run, first) {
   return facts(
     ["Due", ago(run.due), moment(run.due)],
     ["Started", ago(first?.started), first && moment(first.started)],
-    [run.ended ? "Took" : "So far", duration(first && took({ started: first.started, finished }))],
+    [run.ended ? "Took" : "So far", duration(first && (finished ?? now()) - first.started)],
     ["Host", run.host ?? "–"],
     run.key != null && ["Key", run.key],
     run.lock != null && ["Lock", run.lock],
@@ -161,7 +161,6 @@ export function show(run, { fields }) {
       actions: mayAct() && buttons(run),
     }),
     run.waits_for &&
-      run.status !== "running" &&
       callout(
         "wait",
         `Waits for ${run.waits_for}`,

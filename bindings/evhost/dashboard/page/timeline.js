@@ -1,6 +1,6 @@
 // A lane for each job: its runs before now, and its occurrences after.
 import { h } from "./dom.js";
-import { clock, duration, moment } from "./format.js";
+import { clock, duration, moment, weekday } from "./format.js";
 import { toneOf, took } from "./parts.js";
 import { href } from "./route.js";
 import { now } from "./session.js";
@@ -24,7 +24,8 @@ const scaleOf =
 export function timeAxis({ from, to }) {
   const labels = [0, 1, 2, 3, 4].map((quarter) => {
     const time = from + ((to - from) * quarter) / 4;
-    return quarter === 2 ? h("b", "now") : h("span", { title: moment(time) }, clock(time));
+    const day = to - from > 86400 && quarter % 4 === 0 && `${weekday(time)} `;
+    return quarter === 2 ? h("b", "now") : h("span", { title: moment(time) }, day, clock(time));
   });
   return h("div.axis", labels);
 }
