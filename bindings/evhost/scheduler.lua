@@ -269,7 +269,11 @@ function Scheduler:fail(problem)
   end
   if kind == "conflict" then
     return
-  elseif kind == "bug" or kind == "refused" or kind == "outage" and not self.has_worked then
+  elseif
+    kind == "bug"
+    or kind == "refused"
+    or kind == "outage" and not (self.db or self.has_worked)
+  then
     self.broken = true
     return self:emit("fatal", problem.message)
   elseif kind == "old" then
