@@ -3,7 +3,7 @@ local commands = require "spec.support.commands"
 local postgres = require "spec.support.postgres"
 local shell = require "spec.support.shell"
 
-local has = commands.has
+local has, column = commands.has, commands.column
 
 local SERVICE = [[
   local function await(path) while not os.remove(path) do ev.sleep(0.005) end end
@@ -50,14 +50,6 @@ end
 local function stop(host)
   host:signal "TERM"
   assert.equal(0, host:wait().code)
-end
-
-local function column(objects, field)
-  local values = {}
-  for i, object in ipairs(objects) do
-    values[i] = object[field]
-  end
-  return values
 end
 
 local function enqueue(project, line, ...)
@@ -252,13 +244,10 @@ end
 
 describe("evhost forget", function()
   it("is the way out for a job that only a dead host declared", function()
-    local project = commands.project(
-      SERVICE
-        .. [[
+    local project = commands.project(SERVICE .. [[
       if arg[1] then
         ev.job { name = "extra", every = "0.01s", run = function() ev.sleep(60) end }
-      end]]
-    )
+      end]])
     local _ <close> = start(project)
     do
       local doomed <close> = start(project, "--host beta jobs.lua extra")

@@ -9,6 +9,14 @@ function commands.has(text, part)
   require("luassert").matches(part, text, 1, true)
 end
 
+function commands.column(list, field)
+  local values = {}
+  for i, item in ipairs(list) do
+    values[i] = item[field]
+  end
+  return values
+end
+
 local Project = {}
 Project.__index = Project
 

@@ -42,7 +42,7 @@ local OF_HOSTS = {
   { "tasks", "Tasks that wait." },
 }
 
-local NUMBERS = { [true] = "1", [false] = "0", [0] = "0", [1] = "1" }
+local ENDINGS = { [true] = "} 1", [false] = "} 0", [0] = "} 0", [1] = "} 1" }
 
 ---@param byte string
 ---@return string
@@ -53,6 +53,9 @@ end
 ---@param text string
 ---@return string
 local function quote(text)
+  if not text:find '[%c\\"\x80-\xff]' then
+    return '"' .. text .. '"'
+  end
   text = text:gsub(utf8.len(text) and "%c" or "[%c\x80-\xff]", spell_out)
   return '"' .. text:gsub('[\\"]', "\\%0") .. '"'
 end
@@ -70,14 +73,15 @@ local function add(lines, prefix, kinds, series)
   for column, kind in ipairs(kinds) do
     local name, is_info = prefix .. kind[1], kind[1] == "info"
     local part = { ("# HELP %s %s\n# TYPE %s %s"):format(name, kind[2], name, kind[3] or "gauge") }
+    local start, count = "\n" .. name, 1
     for i = 1, #series do
-      local one = series[i]
-      local value, labels = one[column], is_info and one.labels .. one.info or one.labels
-      if value ~= nil then
-        part[#part + 1] = name .. labels .. "} " .. (NUMBERS[value] or value)
+      local value, labels = series[i][column], series[i].labels
+      if value ~= nil then -- joined once, as a string for each line would take twice as long
+        part[count + 1], part[count + 2] = start, is_info and labels .. series[i].info or labels
+        part[count + 3], count = ENDINGS[value] or ("} " .. value), count + 3
       end
     end
-    lines[#lines + 1] = table.concat(part, "\n")
+    lines[#lines + 1] = table.concat(part)
   end
 end
 

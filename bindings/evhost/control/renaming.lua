@@ -13,6 +13,9 @@ local renaming = {}
 
 local RECENT = 20
 
+-- Milliseconds for PostgreSQL to move a long history, in one statement.
+local PATIENCE = 600000
+
 local RENAME_JOB = "UPDATE evhost_jobs SET name = :name WHERE id = :id"
 local RENAME_ACTIONS = [[UPDATE evhost_actions SET job_name = :name
   WHERE namespace = $namespace AND job_name = :job_name]]
@@ -66,6 +69,8 @@ local function merge(batch, old, new)
     errors.raise("declined", "job '%s' has a run under way: `evhost queue` shows it", old.name)
   end
   local shift = first_number(batch, into) - 1 - from.records
+  local db = batch.db --[[@as evhost.storage.Postgres]]
+  db.patience = db.patience and PATIENCE
   for _, query in ipairs(MOVES) do
     batch:ask(query, { { id = old.id, job = new.id, shift = shift } })
   end

@@ -63,7 +63,9 @@ local function document(value)
     return nil, ("is over the limit of %d MiB"):format(sizes.PAYLOAD >> 20)
   end
   local is_json, problem = pcall(json.decode, value)
-  return is_json and value or nil, not is_json and ("is not JSON (%s)"):format(problem) or nil
+  -- The decoder passes over a byte-order mark, but a command that gets the text might not.
+  return is_json and value:gsub("^\xef\xbb\xbf", "") or nil,
+    not is_json and ("is not JSON (%s)"):format(problem) or nil
 end
 
 ---@param read evhost.control.Reader

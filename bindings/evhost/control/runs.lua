@@ -158,11 +158,14 @@ function runs.output(db, _, request)
     wanted.position, wanted.upto = first.position, first.position + OUTPUT_STEP
     text, upto = output.join(db:fetch(PIECES, { wanted }), from)
     wanted.position = upto
+    text = from > 0 and first.position > from and "\n" .. text or text -- before the marker
   end
   local has_more = first ~= nil and db:one(PIECE_AT, wanted) ~= nil
   local is_over = not has_more and (not run or attempt < latest + (run.started and 0 or 1))
   local held_back = not is_over and unfinished_bytes(text) or 0
-  held_back = has_more and held_back == #text and 0 or held_back
+  if has_more and held_back == #text then -- the rest of that character was left out
+    text, held_back = "", 0
+  end
   -- stylua: ignore
   return {
     attempt = attempt, text = text:sub(1, -1 - held_back), position = upto - held_back,

@@ -127,7 +127,11 @@ function steering.send(db, request)
     local message = { kind = "send", ref = id, names = { name }, value = request.value }
     if not loading.run(batch, jobs[1], id) then
       errors.raise("declined", "run %d has already ended", id)
-    elseif not messages.send(batch, jobs[1], message) then
+    end
+    local is_taken, problem = messages.send(batch, jobs[1], message)
+    if problem then
+      errors.raise("declined", "%s", problem)
+    elseif not is_taken then
       local text =
         "run %d takes no value for '%s': it has one, has timed out, or is being cancelled"
       errors.raise("declined", text, id, name)

@@ -50,7 +50,8 @@ end
 ---@param batch evhost.scheduler.Batch
 function Chores:write(batch)
   for _, write in ipairs(self.writes) do
-    batch:write(write.query, write.row)
+    -- Only the last report is written: PostgreSQL refuses to change a row twice in one statement.
+    batch:write(write.query, write.row, write.query == SAVE_REPORT and write.row.host or nil)
   end
   batch.chores_written = #self.writes
   batch:flush()
