@@ -156,7 +156,7 @@ end
 ---@param on_job fun(given: evhost.JobOptions) called for each job that the script declares
 function remote.install(on_job)
   local declared = {}
-  local jobs = { configure = pass, wait_ready = end_top_level }
+  local jobs = { configure = pass, alert = pass, wait_ready = end_top_level }
 
   function jobs.problem() end
 
