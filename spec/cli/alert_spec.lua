@@ -23,7 +23,7 @@ local SERVICE = [[
   ev.secret "hunter2hunter2"
   ev.alert { webhook = arg[1] .. "/hook-token", mail = "ops@example.com",
     heartbeat = arg[1] .. "/beat" }
-  ev.job { name = "work", run = function(run)
+  ev.job { name = "work", isolate = true, run = function(run)
     if run.payload then error("no entry with hunter2hunter2\nBcc: x", 0) end
   end }
   ev.after(120, os.exit, 99)]]
@@ -80,6 +80,9 @@ describe("ev.alert", function()
       has(project:read "mail", "To: ops@example.com\nSubject: ")
       assert.not_matches("\nBcc", project:read "mail")
 
+      shell.eventually(function() -- a delivery that the kill cut short would be repeated
+        return not project:objects("queue jobs.lua")[1]
+      end)
       beta:signal "KILL"
       shell.eventually(function()
         return not project:run("status jobs.lua").stdout:find("pid " .. beta.pid)
