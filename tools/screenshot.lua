@@ -6,7 +6,7 @@ local shell = require "spec.support.shell"
 local socket = require "socket"
 
 local PAST, SPEED = 3600, 40
-local WIDTH, HEIGHT, SCALE = 1280, 722, 1.5
+local WIDTH, SCALE, MARGIN = 1280, 1.5, 22
 
 local project = dashboard.project(nil, { "--name", "shop", "--state", "shop.db", "--grace", "0s" })
 project:write("jobs.lua", shell.read "scripts/demo-shop.lua")
@@ -19,11 +19,12 @@ project:shell(
 
 local site <close> = dashboard.start(project)
 local page <close> = browser.start()
-page:resize(WIDTH, HEIGHT, SCALE)
 socket.sleep(12)
 page:open(site.url .. "#/?span=1h")
 page:type("#token", dashboard.TOKEN .. browser.ENTER)
 page:await(".jobs", "export-accounts")
+local bottom = page:run "return document.querySelector('.jobs').getBoundingClientRect().bottom"
+page:resize(WIDTH, math.ceil(bottom) + MARGIN, SCALE)
 local raw = shell.write(shell.folder() .. "/raw.png", page:screenshot())
 local result = shell.run { "pngquant", "--force", "--strip", "--nofs", "--output", arg[1], raw }
 assert(result.code == 0, result.stderr)
