@@ -81,7 +81,11 @@ describe("ev.alert", function()
       assert.not_matches("\nBcc", project:read "mail")
 
       shell.eventually(function() -- a delivery that the kill cut short would be repeated
-        return not project:objects("queue jobs.lua")[1]
+        local unfinished = 0
+        for _, job in ipairs(project:objects "status jobs.lua") do
+          unfinished = unfinished + job.waiting + job.running
+        end
+        return unfinished == 0
       end)
       beta:signal "KILL"
       shell.eventually(function()

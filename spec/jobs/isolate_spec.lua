@@ -140,7 +140,7 @@ describe("an isolated run", function()
       )
       local places
       output, places = output:gsub("stack traceback:\n.-script.lua:%d+>\n", "")
-      assert.equal(2, places)
+      assert.is_true(places >= 1) -- one that spins may be killed before it can say
       local expected = ("closed closed blocked matching frozen "):gsub(
         "(%S+) ",
         "timeout timed out after 1s %1\n"

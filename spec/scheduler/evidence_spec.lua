@@ -143,7 +143,6 @@ describe("owed work", function()
     declare { name = "other", every = "1d" }
     local job, starts = declare { at = START + 1 }
     ev.sleep(40 * DAY)
-    job:history() -- in memory, the chores wait for a call
     ev.sleep(10)
     assert.equal("", summary(job))
     local again, later = declare { at = START + 1 }

@@ -7,6 +7,7 @@ local queries = require "evhost.storage.queries"
 ---@field is_urgent boolean whether what waits to be written is worth a transaction of its own
 ---@field private writes { query: string, row: table, notice: integer? }[]
 ---@field private notices table<integer, true> read, and not yet deleted
+---@field private has_more? boolean whether more had expired than one step takes
 ---@field private born integer monotonic
 ---@field private housekeeping_due integer monotonic
 local Chores = {}
@@ -211,8 +212,10 @@ function Chores:keep_house(scheduler, steady)
     declared.done_count = 0
   end
   local is_clock_settled = not scheduler.stepped or steady - scheduler.stepped >= CLOCK_SETTLES
-  if steady >= self.housekeeping_due and is_clock_settled and not declared:is_behind() then
-    self.housekeeping_due = steady + (self:expire(scheduler, steady) and 0 or HOUR)
+  local is_last_step_pending = self.has_more and declared:is_behind()
+  if steady >= self.housekeeping_due and is_clock_settled and not is_last_step_pending then
+    self.has_more = self:expire(scheduler, steady)
+    self.housekeeping_due = steady + (self.has_more and 0 or HOUR)
   end
 end
 

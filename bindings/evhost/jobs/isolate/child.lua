@@ -47,9 +47,12 @@ local runner = {
   end,
 }
 
+local ends ---@type number? when its timeout is up
+
+---At its timeout the run is left to stop by itself, as it then says where it was waiting.
 local function stop()
   wire.send "stopping"
-  if task then
+  if task and ev.now() < (ends or math.huge) then
     task:cancel()
   end
 end
@@ -59,6 +62,7 @@ end
 ---@param deadline? number
 local function perform(job, run, deadline)
   local timeout = deadline and math.max(deadline - ev.now(), 1e-6)
+  ends = deadline
   local ended, status, outcome = pcall(runs.execute_here, job, run, timeout)
   ev.shield(ev.sleep, 0) -- for what it has written to streams
   if not ended then
