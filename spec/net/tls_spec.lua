@@ -66,6 +66,24 @@ describe("a stream with TLS", function()
     assert.is_false(ev.wait(client, "r", 1))
   end)
 
+  spec("is never handed to a child, which would get its ciphertext", function()
+    local server <close> = listen(echo)
+    local client <close> = assert(connect(server))
+    for _, name in ipairs { "stdin", "stdout", "stderr" } do
+      local message = ("option '%s': expected an open Lua file"):format(name)
+      for _, start in ipairs { ev.exec, ev.process } do
+        assert.error_matches(function()
+          start { "true", [name] = client }
+        end, message)
+      end
+      assert.error_matches(function()
+        ev.exec { { "true" }, { "true" }, [name] = client }
+      end, message)
+    end
+    assert(client:write "still ours\n")
+    assert.equal("still ours", client:read())
+  end)
+
   spec("stays in step after a write that was cancelled", function()
     local received
     local server <close> = listen(function(stream)
