@@ -181,6 +181,31 @@ describe("json", function()
     end
   end)
 
+  it("tells apart keys that are nearly the same, at any length and place", function()
+    for _, length in ipairs { 1, 2, 7, 15, 16, 17, 33, 255, 256, 257 } do
+      local plain, texts, records = ("k"):rep(length), {}, {}
+      for at = 1, length do
+        local other = plain:sub(1, at - 1) .. "x" .. plain:sub(at + 1)
+        texts[at] = ('{"%s":1,"":2,"%s":{"%s":3}}'):format(plain, other, plain)
+        records[at] = { [plain] = 1, [""] = 2, [other] = { [plain] = 3 } }
+      end
+      for _, padding in ipairs { "", (" "):rep(1000) } do
+        assert.same(records, json.decode(padding .. "[" .. table.concat(texts, ",") .. "]"))
+      end
+    end
+  end)
+
+  it("keeps the last of a repeated key, however each is spelled", function()
+    for _, padding in ipairs { "", (" "):rep(1000) } do
+      for _, first in ipairs { "ab", "\\u0061b" } do
+        for _, last in ipairs { "ab", "a\\u0062" } do
+          local text = ('%s{"%s":1,"c":{"ab":2},"%s":3}'):format(padding, first, last)
+          assert.same({ ab = 3, c = { ab = 2 } }, json.decode(text))
+        end
+      end
+    end
+  end)
+
   it("reads the deepest nesting with many values at each level", function()
     local text = ("[" .. ("0,"):rep(255)):rep(2047) .. "0" .. ("]"):rep(2047)
     assert(json.encode(json.decode(text)) == text)

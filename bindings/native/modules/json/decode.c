@@ -1,6 +1,7 @@
 // From text to Lua values. Each read_ function pushes one value and returns where it ended. The
 // zero byte after the text stops every scan, so only strings look at the length.
 #include "json.h"
+#include "key_cache.h"
 #include "numbers.h"
 #include "text.h"
 
@@ -11,10 +12,17 @@
 // size. MAX_DEPTH times this much must fit on a stack.
 enum { WAITING_VALUES = 256, STACK_STEP = 16, STACK_SPARE = 8, SHOWN_TOKEN = 20 };
 
+// Calls for each key and each value would be a good part of the work.
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+// Below this length, few keys repeat, and a cache of them costs more than it saves.
+enum { SHORT_TEXT = 512 };
+
 typedef struct {
   lua_State *L;
   Scratch *scratch;
   const char *start, *end;
+  KeyCache *keys; // NULL for a short text
 } Decoder;
 
 static bool is_digit(char c) {
@@ -126,10 +134,34 @@ static const char *read_escaped(const Decoder *decoder, const char *plain, const
   return at + 1;
 }
 
-static inline const char *read_string(const Decoder *decoder, const char *quote, bool is_key) {
+static inline const char *read_string(const Decoder *decoder, const char *quote) {
   const char *first = quote + 1, *at = text_skip_plain(first, decoder->end);
-  if (*at != '"') return read_escaped(decoder, first, at, is_key);
+  if (*at != '"') return read_escaped(decoder, first, at, false);
   lua_pushlstring(decoder->L, first, at - first);
+  return at + 1;
+}
+
+// The keys of one object so far. Those with different hashes are surely different.
+typedef struct {
+  uint64_t hashes; // a bit for each
+  bool may_repeat;
+} KeysSeen;
+
+static ALWAYS_INLINE const char *read_key(const Decoder *decoder, const char *quote,
+                                          KeysSeen *seen) {
+  const char *first = quote + 1, *at = text_skip_plain(first, decoder->end);
+  if (*at != '"') {
+    seen->may_repeat = true;
+    return read_escaped(decoder, first, at, true);
+  }
+  size_t length = at - first;
+  unsigned hash = key_hash(first, length);
+  seen->may_repeat |= seen->hashes >> hash & 1;
+  seen->hashes |= (uint64_t)1 << hash;
+  if (decoder->keys)
+    key_cache_push(decoder->L, decoder->keys, hash, first, length, decoder->end);
+  else
+    lua_pushlstring(decoder->L, first, length);
   return at + 1;
 }
 
@@ -156,7 +188,7 @@ static void push_float(const Decoder *decoder, const char *number, const char *e
   lua_pushnumber(L, value);
 }
 
-static const char *read_number(const Decoder *decoder, const char *number) {
+static ALWAYS_INLINE const char *read_number(const Decoder *decoder, const char *number) {
   enum { MOST_DIGITS = 19 }; // that cannot wrap around
   static const double POWERS_OF_TEN[DBL_DIG] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
                                                 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
@@ -186,7 +218,7 @@ static const char *read_number(const Decoder *decoder, const char *number) {
   return at;
 }
 
-static const char *read_value(const Decoder *decoder, const char *at, int depth);
+static ALWAYS_INLINE const char *read_value(const Decoder *decoder, const char *at, int depth);
 
 // Makes sure of the stack for the next few items, when `count` of them have been read.
 static inline void reserve_stack(const Decoder *decoder, lua_Integer count) {
@@ -230,10 +262,10 @@ static const char *read_array(const Decoder *decoder, const char *at, int depth)
 }
 
 // Pushes a key and its value.
-static inline const char *read_member(const Decoder *decoder, const char *at, int depth,
-                                      bool *is_last) {
+static ALWAYS_INLINE const char *read_member(const Decoder *decoder, const char *at, int depth,
+                                             KeysSeen *seen, bool *is_last) {
   if (*at != '"') fail_at(decoder, at, "a key in double quotes expected");
-  at = skip_space(read_string(decoder, at, true));
+  at = skip_space(read_key(decoder, at, seen));
   if (*at != ':') fail_at(decoder, at, "':' expected");
   return end_item(decoder, read_value(decoder, skip_space(at + 1), depth), '}', is_last);
 }
@@ -242,23 +274,30 @@ static const char *read_object(const Decoder *decoder, const char *at, int depth
   lua_State *L = decoder->L;
   bool is_last = *at == '}';
   at += is_last;
-  int waiting = 0, first = lua_gettop(L) + 1;
+  int waiting = 0;
+  KeysSeen seen = {0};
+  lua_pushnil(L); // the table's place
   for (; !is_last && waiting < WAITING_VALUES / 2; waiting++) {
     reserve_stack(decoder, waiting);
-    at = read_member(decoder, at, depth, &is_last);
+    at = read_member(decoder, at, depth, &seen, &is_last);
   }
+  int table = lua_gettop(L) - 2 * waiting;
   lua_createtable(L, 0, waiting);
-  // In the text's order, so that the last of repeated keys counts.
-  for (int key = first; key < first + 2 * waiting; key += 2) {
-    lua_pushvalue(L, key);
-    lua_pushvalue(L, key + 1);
-    lua_rawset(L, -3);
+  lua_replace(L, table);
+  if (seen.may_repeat) { // in the text's order, so that the last of them counts
+    for (int key = table + 1; key < table + 2 * waiting; key += 2) {
+      lua_pushvalue(L, key);
+      lua_pushvalue(L, key + 1);
+      lua_rawset(L, table);
+    }
+    lua_settop(L, table);
+  } else {
+    for (; waiting > 0; waiting--)
+      lua_rawset(L, table);
   }
-  lua_copy(L, -1, first);
-  lua_settop(L, first);
   while (!is_last) {
-    at = read_member(decoder, at, depth, &is_last);
-    lua_rawset(L, first);
+    at = read_member(decoder, at, depth, &seen, &is_last);
+    lua_rawset(L, table);
   }
   return at;
 }
@@ -270,11 +309,11 @@ static inline const char *skip_word(const Decoder *decoder, const char *at, cons
   return at + length;
 }
 
-static const char *read_value(const Decoder *decoder, const char *at, int depth) {
+static ALWAYS_INLINE const char *read_value(const Decoder *decoder, const char *at, int depth) {
   if (depth == MAX_DEPTH) fail_at(decoder, at, "maximum parsing depth reached");
   switch (*at) {
   case '"':
-    return read_string(decoder, at, false);
+    return read_string(decoder, at);
   case '{':
     return read_object(decoder, skip_space(at + 1), depth + 1);
   case '[':
@@ -298,7 +337,9 @@ void decode_text(lua_State *L, Scratch *scratch, const char *text, size_t length
   static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
   size_t mark = strlen(BYTE_ORDER_MARK);
   bool has_mark = length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
-  const Decoder decoder = {L, scratch, text + (has_mark ? mark : 0), text + length};
+  KeyCache keys;
+  const Decoder decoder = {L, scratch, text + (has_mark ? mark : 0), text + length,
+                           length < SHORT_TEXT ? NULL : key_cache_open(L, &keys)};
   const char *at = skip_space(read_value(&decoder, skip_space(decoder.start), 0));
   if (at != decoder.end) fail_at(&decoder, at, "end of file expected");
 }
