@@ -52,9 +52,10 @@ static inline void anchor_push(const Anchors *anchors, Anchor anchor, lua_State 
   lua_xmove(anchors->vault, L, 1);
 }
 
-// Brings the slot into the processor's cache.
+// Brings the slot, and the userdata in it, into the processor's cache.
 static inline void anchor_touch(const Anchors *anchors, Anchor anchor) {
   lua_rawgeti(anchors->vault, (int)(anchor / ANCHORS_PER_PAGE), anchor % ANCHORS_PER_PAGE + 1);
+  lua_touserdata(anchors->vault, -1);
   lua_pop(anchors->vault, 1);
 }
 

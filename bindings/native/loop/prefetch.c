@@ -4,7 +4,7 @@
 #include "native/loop/timer.h"
 #include "native/tasks/wait.h"
 
-enum { CACHE_LINE = 64, LUA_STATE_SIZE = 208, FEW_ENOUGH_TO_BE_CACHED = 2000 };
+enum { CACHE_LINE = 64, FEW_ENOUGH_TO_BE_CACHED = 2000 };
 
 static inline void prefetch_range(const void *start, size_t size) {
   for (size_t offset = 0; offset < size; offset += CACHE_LINE)
@@ -12,32 +12,25 @@ static inline void prefetch_range(const void *start, size_t size) {
   __builtin_prefetch((const char *)start + size - 1);
 }
 
-static inline void prefetch_userdata(const void *start, size_t size) {
-  enum { HEADER_SIZE = 56 }; // Lua's own part comes first, with the user values
-  prefetch_range((const char *)start - HEADER_SIZE, HEADER_SIZE + size);
-}
-
-static inline void prefetch_frame(lua_State *thread, int level) {
-  lua_Debug frame;
-  if (lua_getstack(thread, level, &frame)) __builtin_prefetch(frame.i_ci);
-}
-
+// Lua shows no addresses inside a coroutine, so this asks questions whose answers need the same
+// memory as a resume: the coroutine itself, its stack, and its innermost calls.
 static void prefetch_fibers(Fiber **fibers, size_t count) {
+  lua_Debug frame;
   for (size_t i = 0; i < count; i++)
     prefetch_range(fibers[i], sizeof(Fiber));
+  for (size_t i = 0; i < count; i++) {
+    __builtin_prefetch(fiber_of(fibers[i]->thread));
+    lua_gethookmask(fibers[i]->thread);
+  }
   for (size_t i = 0; i < count; i++)
-    prefetch_range(lua_getextraspace(fibers[i]->thread), LUA_STATE_SIZE);
-  for (size_t i = 0; i < count; i++)
-    prefetch_frame(fibers[i]->thread, 0);
-  for (size_t i = 0; i < count; i++) // Lua shows no address in its stack, but will read one
     lua_type(fibers[i]->thread, 1);
   for (size_t i = 0; i < count; i++)
-    prefetch_frame(fibers[i]->thread, 1);
+    lua_getstack(fibers[i]->thread, 2, &frame);
 }
 
 static void prefetch_handles(Loop *loop, Handle **handles, size_t count) {
   for (size_t i = 0; i < count; i++)
-    prefetch_userdata(handles[i], sizeof(Handle));
+    prefetch_range(handles[i], sizeof(Handle));
   for (size_t i = 0; i < count; i++)
     anchor_touch(&loop->anchors, handles[i]->anchor);
 }
@@ -75,14 +68,13 @@ void prefetch_readers(Loop *loop) {
     FdListener *listener = CONTAINER(at, FdListener, queued);
     if (listener->notify != stream_on_readable) continue;
     streams[stream_count] = CONTAINER(listener, Stream, reading);
-    prefetch_userdata(streams[stream_count++], sizeof(Stream));
+    prefetch_range(streams[stream_count++], sizeof(Stream));
   }
   Fiber *fibers[PREFETCHED_READERS];
   size_t fiber_count = 0;
   for (size_t i = 0; i < stream_count; i++) {
-    prefetch_userdata(streams[i]->handle, sizeof(StreamHandle));
+    prefetch_range(streams[i]->handle, sizeof(StreamHandle));
     prefetch_range(streams[i]->endpoint.poller, sizeof(Poller));
-    __builtin_prefetch(streams[i]->input.bytes);
     if (!list_is_empty(&streams[i]->readers))
       fibers[fiber_count++] = wait_first(&streams[i]->readers);
   }
