@@ -7,7 +7,7 @@
 #include "native/loop/arguments.h"
 #include "native/tasks/wait.h"
 
-enum { LARGEST_READ = 128 << 10, LARGEST_IDLE_BUFFER = 4 * LARGEST_READ };
+enum { LARGEST_READ = 128 << 10 };
 
 // A step finds the stream, the format and its count on the stack.
 enum { AT_STREAM = 1, AT_FORMAT, AT_COUNT };
@@ -28,14 +28,18 @@ void stream_on_readable(FdTable *table, FdListener *listener, int events) {
     wait_wake_first(loop_of_fds(table), wait_first(&stream->readers));
 }
 
+// An idle stream holds no buffer. The next to read gets the same memory, still in the cache.
+static inline void free_input_if_empty(Stream *stream) {
+  if (buffer_length(&stream->input) == 0) buffer_free(&stream->input);
+}
+
 // Consumes before it pushes, since pushing may run a finalizer that uses the stream.
 static inline int push_bytes(lua_State *L, Stream *stream, size_t length, size_t consumed) {
   const char *bytes = buffer_front(&stream->input);
   buffer_consume(&stream->input, consumed);
   stream->scanned = 0;
   lua_pushlstring(L, bytes, length);
-  if (stream->input.capacity > LARGEST_IDLE_BUFFER && buffer_length(&stream->input) == 0)
-    buffer_free(&stream->input);
+  free_input_if_empty(stream);
   return 1;
 }
 
@@ -121,6 +125,7 @@ static int read_step(lua_State *L, Loop *loop, Fiber *fiber) {
     if (got == -EAGAIN) break;
     if (got < 0) return push_error(L, format, "read", (int)-got);
   }
+  free_input_if_empty(stream);
   return stream_await_input(L, fiber, stream, read_step);
 }
 
