@@ -27,26 +27,49 @@ static void push_required(lua_State *L, const char *name) {
   lua_call(L, 1, 1);
 }
 
-static int run_plain_script(lua_State *L, int word_count) {
-  lua_pushcfunction(L, script_load);
-  lua_rawgeti(L, 1, 1);
-  lua_pushvalue(L, 1);
-  lua_pushinteger(L, 1);
-  lua_call(L, 3, 2);
+// Takes what loading returned: a chunk, or nil and the problem. The words after `position` are
+// the chunk's arguments.
+static int run_loaded(lua_State *L, const char *path, int position) {
   if (lua_isnil(L, -2)) {
     push_required(L, "evhost.cli.source");
     lua_getfield(L, -1, "refuse");
-    lua_rawgeti(L, 1, 1);
+    lua_pushstring(L, path);
     lua_pushvalue(L, -4);
     lua_call(L, 2, 0);
     return 0;
   }
   lua_pop(L, 1);
-  luaL_checkstack(L, word_count, "too many arguments");
-  for (int i = 2; i < word_count; i++)
+  int last = (int)lua_rawlen(L, 1);
+  luaL_checkstack(L, last, "too many arguments");
+  for (int i = position + 1; i <= last; i++)
     lua_rawgeti(L, 1, i);
-  lua_call(L, word_count - 2, 0);
+  lua_call(L, last - position, 0);
   return 0;
+}
+
+static void call_script_load(lua_State *L, const char *path, int position) {
+  lua_pushcfunction(L, script_load);
+  lua_pushstring(L, path);
+  lua_pushvalue(L, 1);
+  lua_pushinteger(L, position);
+  lua_call(L, 3, 2);
+}
+
+static int run_plain_script(lua_State *L, const char *path) {
+  call_script_load(L, path, 1);
+  return run_loaded(L, path, 1);
+}
+
+// All that follows `evhost -e CODE` belongs to the code, so this needs no parser either.
+static int run_plain_code(lua_State *L, const char *code) {
+  lua_pushstring(L, code);
+  script_set_setting(L, "code");
+  call_script_load(L, NULL, 2);
+  lua_getglobal(L, "load");
+  lua_pushstring(L, code);
+  lua_pushliteral(L, "=(command line)");
+  lua_call(L, 2, 2);
+  return run_loaded(L, "", 2);
 }
 
 // evhost.cli reads these, and takes the tokens away so that no child inherits them.
@@ -59,8 +82,13 @@ static int run_command_line(lua_State *L) {
   lua_pushvalue(L, 1);
   script_set_setting(L, "words");
   lua_rawgeti(L, 1, 1);
-  if (is_plain_script(lua_tostring(L, -1)) && !has_settings_in_environment())
-    return run_plain_script(L, (int)lua_rawlen(L, 1) + 1);
+  lua_rawgeti(L, 1, 2);
+  const char *first = lua_tostring(L, -2);
+  const char *second = lua_tostring(L, -1);
+  if (!has_settings_in_environment()) {
+    if (is_plain_script(first)) return run_plain_script(L, first);
+    if (second && strcmp(first, "-e") == 0) return run_plain_code(L, second);
+  }
   push_required(L, "evhost.cli");
   lua_pushvalue(L, 1);
   lua_pushcfunction(L, script_load);
