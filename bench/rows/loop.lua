@@ -8,11 +8,11 @@ local function work(command, name, count, size)
   return harness.measure(("%s %s %d %d"):format(command, name, count, size or 0), { done = count })
 end
 
-local function cpu_row(name, count, size, factor, title)
+local function cpu_row(name, count, size, factor, title, contenders)
   return {
     name = name,
     title = title,
-    contenders = EVERYONE,
+    contenders = contenders or EVERYONE,
     field = "cpu",
     show_memory = true,
     targets = { factor and targets.times(factor) },
@@ -21,6 +21,35 @@ local function cpu_row(name, count, size, factor, title)
     end,
   }
 end
+
+-- luv's bare coroutines and Node.js's promises have no handle to cancel, and let no timer or I/O
+-- run meanwhile. That is other work than a task's, so they are yardsticks.
+local function task_contenders(...)
+  return harness.contenders(
+    "loop",
+    "evhost",
+    "module",
+    "cqueues",
+    { "bare coroutines", "lua5.4 bench/loop/luv.lua", reference = true },
+    { "promises", "node bench/loop/node.js", reference = true },
+    ...
+  )
+end
+
+local channel = {
+  name = "channel",
+  title = "channel ping-pong, 500,000 round trips",
+  contenders = task_contenders { "two resumes", harness.program "resume", reference = true },
+  field = "cpu",
+  show_memory = true,
+  targets = { targets.within(25, "two resumes") },
+  sample = function(command, who)
+    if who == "two resumes" then
+      return harness.measure(command .. " 500000", { done = 500000 })
+    end
+    return work(command, "channel", 500000)
+  end,
+}
 
 local function memory_row(name, count, target, title)
   return {
@@ -92,6 +121,24 @@ local start = {
   end,
 }
 
+local function with_code(interpreter, file)
+  local source <close> = assert(io.open("bench/start/" .. file))
+  return ("%s -e %s"):format(interpreter, harness.quote(source:read "a"))
+end
+
+local start_code = {
+  name = "start_code",
+  title = "the same, with the code given by `-e`",
+  contenders = {
+    { "evhost", with_code(harness.host, "evhost.lua") },
+    { "module", with_code("lua5.4", "evhost.lua") },
+    { "luv", with_code("lua5.4", "luv.lua") },
+  },
+  field = start.field,
+  targets = start.targets,
+  sample = start.sample,
+}
+
 local fd_ping_pong = {
   name = "fd_ping_pong",
   title = "200,000 messages over a socket pair, beside 5,000 idle fds",
@@ -114,11 +161,12 @@ return {
   cpu_row("timers_cancel", 1000000, 100000, 3, "arm and cancel 1,000,000, beside 100,000 live"),
   cpu_row("timers_reset", 1000000, 100000, 4, "reset 1,000,000 times among 100,000 live"),
   cpu_row("tasks_sleep", 500000, 50000, 3, "50,000 tasks sleeping 10 times each"),
-  cpu_row("tasks_spawn", 500000, 0, 5, "spawn 500,000 short tasks"),
-  cpu_row("channel", 500000, 0, 6, "channel ping-pong, 500,000 round trips"),
+  cpu_row("tasks_spawn", 500000, 0, 5, "spawn 500,000 short tasks", task_contenders()),
+  channel,
   cpu_row("defer", 500000, 0, 2, "a chain of 500,000 defers"),
   sleep_error,
   start,
+  start_code,
   fd_ping_pong,
   memory_row("memory_timer", 500000, targets.fixed(150, "150 B"), "memory a pending timer"),
   memory_row("memory_task", 100000, targets.fixed(1600, "1.6 KB"), "memory a sleeping task"),
