@@ -48,6 +48,7 @@ local MOST_CONFLICTS = 20
 ---@field first_declared? integer by this machine's clock
 ---@field woke? integer when the last outage or step of the clock ended
 ---@field stepped? integer monotonic
+---@field wary_until? integer monotonic
 ---@field renewed? integer monotonic
 ---@field looked integer monotonic
 ---@field asked? boolean whether the engine is waiting for an answer
@@ -256,6 +257,9 @@ end
 function Scheduler:fail(problem)
   local _, steady = self.clock()
   local kind, batch = problem.kind, self.batch
+  if kind == "busy" and batch and batch.is_impatient and not batch.is_wary then
+    kind, problem.kind, self.wary_until = "conflict", "conflict", steady + transaction.WARY_FOR
+  end
   if kind == "replaced" and self.db then
     -- Whoever is deleting or restoring it gets a moment to finish.
     self.failing_since, self.retry_at = steady, steady + REPLACED_PAUSE

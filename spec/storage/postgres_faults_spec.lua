@@ -192,10 +192,14 @@ describe("PostgreSQL #slow", function()
   it("goes on with other jobs, and with reads, while a job's row is locked", function()
     local state <close> = states.at(server:database())
     local child = state:start(TICKER .. [[
-      local held = ev.job { name = "held", every = "50ms", run = nothing }
+      local ended = ev.channel()
+      local held = ev.job { name = "held", cron = "@reboot", run = function() ended:recv() end }
       await_file "locked"
+      ended:close() -- its result has to wait for the lock, and nothing else must
+      ev.sleep(0.01)
       io.stderr:write("records: ", #held:history(), "\n")]])
     await_more(child)
+    state:await("held", "running")
     local lock =
       "BEGIN; SELECT FROM evhost_jobs WHERE name = 'held' FOR UPDATE; SELECT pg_sleep(100)"
     local holder <close> = server:session(lock, state.place)
@@ -205,7 +209,9 @@ describe("PostgreSQL #slow", function()
     state:touch "locked"
     child:await "records: %d"
     await_more(child)
-    assert.equal("", holder:stderr())
+    assert.same({ "", "running" }, { holder:stderr(), state:summary "held" })
+    server:sql "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    state:await("held", "^ok$")
     assert.not_matches("error", child:stderr())
   end)
 

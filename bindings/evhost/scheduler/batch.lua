@@ -50,6 +50,8 @@ local pack = require("evhost.thread").pack
 ---@field chores_written? integer
 ---@field needed? evhost.scheduler.Job one that another host had locked
 ---@field has_more_claims? boolean whether a job without a schedule had more than fitted in it
+---@field is_impatient? boolean whether it waits only briefly for a job's lock
+---@field is_wary? boolean whether it does not wait for one at all
 ---@field has_news? boolean whether other hosts should look
 ---@field is_behind_clock? boolean whether a job was found to be hours ahead of the clock
 ---@field dirty? boolean whether anything was written

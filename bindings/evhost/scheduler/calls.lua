@@ -77,6 +77,9 @@ end
 ---@param has_failed? boolean whether the process is ending because of an error
 function calls.drain(self, has_failed)
   if not self.draining then
+    if self.wary_until then -- the messages that were put off are waited for now
+      self.declared:replan(self.declared.arrival)
+    end
     for job in pairs(self.declared.pinning) do
       self.declared:post(job.name, DRAIN)
     end

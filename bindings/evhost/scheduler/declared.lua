@@ -228,7 +228,7 @@ function Declared:restore(batch, jobs, is_put_off)
     local messages, since = batch.messages[job], job.inbox or {}
     if messages then
       job.inbox, batch.messages[job] = table.move(since, 1, #since, #messages + 1, messages), false
-      self.wake_times:add(job, self.arrival)
+      self.wake_times:add(job, self.arrival + (is_put_off and batch.is_wary and 4 * PUT_OFF or 0))
     else
       self:wake_by(job, self.arrival + (is_put_off and PUT_OFF or 0))
     end

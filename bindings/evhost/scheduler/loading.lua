@@ -46,7 +46,7 @@ local function find_ids(batch, jobs)
 end
 
 ---Asks for the locks of the batch's jobs. One that has messages is waited for; one that is only due
----is passed over if another host has it.
+---is passed over if another host has it. After a wait that was too long, all are passed over.
 ---@param batch evhost.scheduler.Batch
 ---@return table[][] versions for `loading.read_jobs`
 function loading.lock_jobs(batch)
@@ -60,7 +60,7 @@ function loading.lock_jobs(batch)
     elseif row and row.epoch and row.epoch == db.epoch then
       batch.locked[job.id] = job
     else
-      local list = messages and needed or wanted
+      local list = messages and not batch.is_wary and needed or wanted
       list[#list + 1] = job
     end
     if db.lease then
@@ -73,7 +73,14 @@ function loading.lock_jobs(batch)
   if db.lease then
     table.sort(needed, by_id) -- or two hosts could wait for each other
   end
+  local is_brief = batch.is_impatient and needed[1] ~= nil
+  if is_brief then
+    db:limit_lock_waits(true)
+  end
   local versions = { db:send(queries.lock_job, needed), db:send(queries.lock_free_job, wanted) }
+  if is_brief then
+    db:limit_lock_waits(false)
+  end
   db:expect_ids("job", new)
   db:expect_ids("run", runs)
   versions.jobs = table.move(wanted, 1, #wanted, #needed + 1, needed)

@@ -8,6 +8,11 @@ local timetables = require "evhost.scheduler.timetable"
 local transaction = {}
 
 local SECOND = 1000000
+
+---After a job's lock was not to be had, how long no transaction waits for one. A frozen host, or a
+---person's session, must not hold up the other jobs.
+transaction.WARY_FOR = SECOND
+
 local SET_BACK = "the clock was set back by over three hours: no job repeats a run, "
   .. "or runs for a time before it was declared"
 
@@ -201,6 +206,9 @@ function transaction.run(self)
   local batch = Batch.new(db, self.declared)
   batch.service, batch.draining, batch.listening = self.service, self.draining, self.listening
   batch.was_scheduling_since, batch.on_progress = hosts.me.scheduling_since, self.on_progress
+  -- A host that is on its way out has nothing better to do than wait.
+  batch.is_impatient = db.limit_lock_waits ~= nil and not self.draining
+  batch.is_wary = batch.is_impatient and began < (self.wary_until or 0)
   self.batch = batch
   local versions = begin(self, batch)
   if not versions then
@@ -210,6 +218,10 @@ function transaction.run(self)
     return false
   end
   local put_off, missing = loading.read_jobs(batch, versions)
+  batch.is_impatient = false
+  for _, job in ipairs(batch.is_wary and put_off or {}) do
+    self.wary_until = batch.messages[job] and began + transaction.WARY_FOR or self.wary_until
+  end
   self.declared:restore(batch, put_off, true)
   transaction.refuse_missing(batch, missing)
   advance(batch)

@@ -30,6 +30,7 @@ local thread = require "evhost.thread"
 ---@field close fun(self, untouched?: boolean)
 ---@field ask_time fun(self): { now: integer? }[] the database's clock, if it has one
 ---@field guard fun(self, subject: integer) keeps other transactions from one subject until the end
+---@field limit_lock_waits fun(self, is_brief: boolean) where there are leases
 ---@field expect_ids fun(self, of: "run"|"job", count: integer)
 ---@field next_id fun(self, of: "run"|"job"): integer
 ---@field announce fun(self, hosts: table) wakes the other hosts, when the transaction is committed

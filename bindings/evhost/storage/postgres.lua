@@ -19,6 +19,7 @@ local Postgres = setmetatable({}, Database)
 Postgres.__index = Postgres
 
 local LOCK_CLASS = 0x65766873 -- "evhs"; lock 0 of it guards the schema
+local BRIEF_WAIT = 500
 local LONG_PATIENCE, SETUP_PATIENCE = 60000, 3600000
 
 local WORDS = {
@@ -264,6 +265,11 @@ end
 
 function Postgres:ask_time()
   return queue(self, "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS now")
+end
+
+function Postgres:limit_lock_waits(is_brief)
+  local usual = self.lease // 1000 * 2 // 5
+  queue(self, "SET LOCAL lock_timeout = " .. (is_brief and math.min(usual, BRIEF_WAIT) or usual))
 end
 
 function Postgres:guard(subject)
