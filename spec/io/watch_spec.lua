@@ -16,6 +16,23 @@ local function tcp_pair()
 end
 
 describe("ev.watch #loop", function()
+  it("hears of every ready fd before a timer that is due, however many there are", function()
+    local code = [[
+      local ev = require "evhost"
+      local heard = 0
+      for _ = 1, 600 do
+        for _, stream in ipairs { assert(ev.socketpair()) } do
+          ev.watch(stream, "w", function() heard = heard + 1 end)
+        end
+      end
+      ev.after(0, function()
+        print(heard)
+        ev.exit(0)
+      end)
+    ]]
+    assert.equal("1200\n", host.output(code, { before = "ulimit -n 1300" }))
+  end)
+
   it(
     "is level-triggered, and counts what the stream has buffered",
     virtual(function()

@@ -5,29 +5,32 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "core/io/fd_poll.h"
 
 #ifdef __linux__
 #include <sys/epoll.h>
 
-static bool can_poll(const FdTable *table, int fd) {
+int fd_probe(const FdTable *table, int fd) {
   struct epoll_event event = {0};
   int epoll = uv_backend_fd(table->uv);
-  return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0 &&
-         epoll_ctl(epoll, EPOLL_CTL_DEL, fd, &event) == 0;
+  if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) < 0) return errno;
+  return epoll_ctl(epoll, EPOLL_CTL_DEL, fd, &event) < 0 ? errno : 0;
 }
 #else
-static bool can_poll(const FdTable *table, int fd) {
+int fd_probe(const FdTable *table, int fd) {
   (void)table;
   struct stat file;
-  return fstat(fd, &file) == 0 && (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || isatty(fd));
+  if (fstat(fd, &file) < 0) return errno;
+  return S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || isatty(fd) ? 0 : EPERM;
 }
 #endif
 
 void fd_table_init(FdTable *table, uv_loop_t *uv) {
-  *table = (FdTable){.uv = uv};
+  *table = (FdTable){.uv = uv, .epoll = -1};
+  list_init(&table->pollers);
   list_init(&table->ready);
   list_init(&table->ready_soon);
 }
@@ -38,19 +41,16 @@ static void enqueue(Link *list, FdListener *listener, int events) {
   list_append(list, &listener->queued);
 }
 
-static void on_poll(uv_poll_t *poll, int status, int events);
-
-static void arm(Poller *poller, int events) {
+static bool arm(Poller *poller, int events) {
+  if (!fd_poll_set(poller, events)) return false;
   poller->table->armed_count += (size_t)(events != 0) - (size_t)(poller->armed != 0);
   poller->armed = events;
-  uv_poll_start(&poller->poll, events, on_poll); // with no events, this stops it
+  return true;
 }
 
 // Interest is dropped only here, once an event shows that nobody has it. So a task that waits
 // again and again on one fd costs no system calls but the poll.
-static void on_poll(uv_poll_t *poll, int status, int events) {
-  Poller *poller = CONTAINER(poll, Poller, poll);
-  if (status < 0) events = FD_READ | FD_WRITE; // so that the read or write reports the error
+void fd_report(Poller *poller, int events) {
   if (events & FD_READ) poller->drained = false;
   int wanted = 0;
   for (Link *at = poller->listeners.next; at != &poller->listeners; at = at->next) {
@@ -59,34 +59,7 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
     if (listener->wanted & events)
       enqueue(&poller->table->ready, listener, listener->wanted & events);
   }
-  if (status < 0 || events & ~wanted) arm(poller, wanted); // after an error libuv has stopped it
-}
-
-// uv_poll_init makes its fd non-blocking. It gets a stand-in, whose number `fd` then takes over.
-static int init_poll_keeping_flags(Poller *poller) {
-  int stand_in = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (stand_in < 0) return errno;
-  int error = -uv_poll_init(poller->table->uv, &poller->poll, stand_in);
-  if (error) {
-    close(stand_in);
-    return error;
-  }
-  dup3(poller->polled_fd, stand_in, O_CLOEXEC);
-  close(poller->polled_fd);
-  poller->polled_fd = stand_in;
-  return 0;
-}
-
-static int init_poll(Poller *poller, bool may_block) {
-  int error;
-  if (!may_block)
-    error = -uv_poll_init(poller->table->uv, &poller->poll, poller->polled_fd);
-  else
-    error = can_poll(poller->table, poller->polled_fd) ? init_poll_keeping_flags(poller) : EPERM;
-  poller->poll.data = poller->table;
-  poller->has_poll = error == 0;
-  poller->always_ready = error == EPERM; // a regular file or the like
-  return poller->always_ready ? 0 : error;
+  if (events & ~wanted) arm(poller, wanted);
 }
 
 static int enter(FdTable *table, Poller *poller) {
@@ -103,10 +76,6 @@ static int enter(FdTable *table, Poller *poller) {
   return 0;
 }
 
-static void free_poller(uv_handle_t *poll) {
-  free(CONTAINER(poll, Poller, poll));
-}
-
 static void destroy(Poller *poller) {
   FdTable *table = poller->table;
   if ((size_t)poller->fd < table->capacity && table->by_fd[poller->fd] == poller)
@@ -114,14 +83,10 @@ static void destroy(Poller *poller) {
   table->armed_count -= poller->armed != 0;
   if (poller->layer) poller->layer->class->free(poller->layer);
   int fd = poller->polled_fd;
-  if (poller->has_poll)
-    uv_close((uv_handle_t *)&poller->poll, free_poller);
-  else
-    free(poller);
+  list_remove(&poller->in_table);
+  fd_poll_free(poller);
   close(fd);
 }
-
-typedef enum { NON_BLOCKING, MAY_BLOCK, OUR_SOCKET } FdKind;
 
 // Takes ownership of `model.polled_fd`, even when it fails.
 static int create(Poller model, FdKind kind, Poller **created) {
@@ -132,7 +97,10 @@ static int create(Poller model, FdKind kind, Poller **created) {
   }
   *poller = model;
   list_init(&poller->listeners);
-  int error = kind == OUR_SOCKET ? 0 : init_poll(poller, kind == MAY_BLOCK);
+  list_append(&poller->table->pollers, &poller->in_table);
+  int error = fd_poll_add(poller, kind);
+  poller->always_ready = error == EPERM; // a regular file or the like
+  if (poller->always_ready) error = 0;
   if (poller->owned) poller->fd = poller->polled_fd;
   if (!error) error = enter(poller->table, poller);
   if (error)
@@ -207,10 +175,8 @@ void fd_want(FdListener *listener, int events) {
     enqueue(&poller->table->ready_soon, listener, FD_READ);
   if (!(events & ~poller->armed)) return;
   // If the kernel has no memory to poll it with, it is tried in every turn until there is.
-  if (poller->always_ready || (!poller->has_poll && init_poll(poller, false)))
+  if (poller->always_ready || !arm(poller, poller->armed | events))
     enqueue(&poller->table->ready_soon, listener, events);
-  else
-    arm(poller, poller->armed | events);
 }
 
 void fd_try_first(FdListener *listener, int events) {
@@ -243,16 +209,10 @@ void fd_table_notify_next(FdTable *table) {
   listener->notify(table, listener, listener->ready);
 }
 
-// Finds the pollers whose number a later fd has taken.
-static void close_if_ours(uv_handle_t *handle, void *table) {
-  if (handle->type == UV_POLL && handle->data == table && !uv_is_closing(handle))
-    fd_close(CONTAINER(handle, Poller, poll));
-}
-
 void fd_table_close(FdTable *table) {
-  for (size_t fd = 0; fd < table->capacity; fd++)
-    if (table->by_fd[fd]) fd_close(table->by_fd[fd]);
-  uv_walk(table->uv, close_if_ours, table);
+  while (!list_is_empty(&table->pollers))
+    fd_close(CONTAINER(table->pollers.next, Poller, in_table));
+  fd_poll_close(table);
   free(table->by_fd);
   fd_table_init(table, table->uv);
 }

@@ -1,8 +1,8 @@
 // Readiness of file descriptors, for any number of listeners on each.
 //
-// libuv allows one poll handle on an fd, sets O_NONBLOCK on it, and aborts or spins if it is closed
-// while polled. So each fd has one Poller. An fd that we own is closed only through its Poller; any
-// other is polled through a private duplicate, which lasts as long as its listeners do.
+// An fd can be registered with the kernel only once, and must not be closed while it is. So each fd
+// has one Poller. An fd that we own is closed only through its Poller; any other is polled through
+// a private duplicate, which lasts as long as its listeners do.
 #pragma once
 
 #include <sys/types.h>
@@ -10,6 +10,11 @@
 
 #include "core/io/layer.h"
 #include "core/loop/list.h"
+
+// Before 1.44.2, libuv does not tell a loop around it that it has new fds to register.
+#if defined(__linux__) && UV_VERSION_HEX >= 0x012c02
+#define FD_POLL_EPOLL
+#endif
 
 enum { FD_READ = UV_READABLE, FD_WRITE = UV_WRITABLE, FD_CLOSED = 0x100 };
 
@@ -20,13 +25,17 @@ typedef struct FdListener FdListener;
 typedef void (*FdNotify)(FdTable *table, FdListener *listener, int events);
 
 typedef struct {
+#ifndef FD_POLL_EPOLL
   uv_poll_t poll;
+  bool has_poll;
+#endif
   FdTable *table;
+  Link in_table;
   Link listeners;
   int fd;        // the number by which it is looked up
   int polled_fd; // the same if we own it, else the duplicate
-  int armed;     // the events that libuv polls for: maybe more than anyone still wants
-  bool owned, has_poll, always_ready;
+  int armed;     // the events that are polled for: maybe more than anyone still wants
+  bool owned, always_ready;
   bool drained;        // a read emptied it, and it has not been readable since
   bool is_stirred;     // waited on or written to since the virtual clock last looked
   const Buffer *input; // what its owner has read ahead, which also counts as readable
@@ -45,6 +54,10 @@ struct FdListener {
 
 struct FdTable {
   uv_loop_t *uv;
+  int epoll; // -1 where libuv polls
+  struct epoll_event *events;
+  size_t event_capacity;
+  Link pollers; // also those whose number a later fd has taken
   Poller **by_fd;
   size_t capacity;
   size_t armed_count;
@@ -55,12 +68,18 @@ struct FdTable {
 void fd_table_init(FdTable *table, uv_loop_t *uv);
 void fd_table_close(FdTable *table);
 
-// Takes ownership of a non-blocking fd, or of one that `may_block`, whose flags then stay as they
-// are. Returns 0, or an errno after closing the fd.
+// Call it once, after fd_table_init. Returns 0 or an errno.
+int fd_table_open(FdTable *table);
+
+// Adds to `ready`, and gives libuv its turn. If it may block, it waits for an event of either, and
+// may return with none.
+void fd_table_poll(FdTable *table, bool may_block);
+
+// Takes ownership of an fd and makes it non-blocking, unless it `may_block`: then its flags stay as
+// they are. Returns 0, or an errno after closing the fd.
 int fd_own(FdTable *table, int fd, bool may_block, Poller **poller);
 
-// The same for a non-blocking socket, which libuv hears of only if it is waited on. That saves six
-// system calls on a connection that never is.
+// The same for a non-blocking socket, which costs no system call until it is waited on.
 int fd_own_socket(FdTable *table, int fd, Poller **poller);
 
 // The Poller for any fd. Attach a listener to it at once. Returns 0 or an errno.

@@ -2,7 +2,7 @@
 // the run queue is emptied, unless it has kept refilling itself for a millisecond: then it is
 // backlogged, and waits for the end of the turn.
 //
-// libuv only records what is ready; Lua never runs inside it. All progress is kept in the Loop, so
+// A poll only records what is ready; Lua never runs inside it. All progress is kept in the Loop, so
 // the dispatcher can return to the main chunk at any point and be entered again.
 #include "native/loop/dispatch.h"
 
@@ -82,7 +82,7 @@ static bool dispatch_event(Loop *loop) {
 static void sleep_until(Loop *loop, Nanos deadline) {
   waker_set(&loop->waker, deadline);
   overrun_before_sleep(loop, deadline);
-  uv_run(&loop->uv, UV_RUN_ONCE);
+  fd_table_poll(&loop->fds, true);
 }
 
 static void wait_for_events(Loop *loop, bool may_block) {
@@ -93,7 +93,7 @@ static void wait_for_events(Loop *loop, bool may_block) {
   } else {
     // With no fd to ask about, libuv has only its own chores, which can wait a little.
     if (loop->fds.armed_count == 0 && loop->turn_began - loop->last_poll < MILLISECOND) return;
-    uv_run(&loop->uv, UV_RUN_NOWAIT);
+    fd_table_poll(&loop->fds, false);
   }
   loop->last_poll = loop->turn_began = clock_now();
 }

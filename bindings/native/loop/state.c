@@ -128,6 +128,7 @@ static int init_uv_side(Loop *loop) {
   loop->is_closed = false;
   fd_table_init(&loop->fds, &loop->uv);
   error = waker_open(&loop->waker, &loop->uv);
+  if (!error) error = -fd_table_open(&loop->fds);
   // This handle also keeps libuv from returning early: when to stop is for us to say.
   if (!error) error = uv_async_init(&loop->uv, &loop->signal_wake, NULL);
   if (error) return error;
