@@ -32,3 +32,23 @@ void buffer_free(Buffer *buffer) {
   free(buffer->bytes);
   *buffer = (Buffer){0};
 }
+
+bool buffer_reserve_from(Buffer *buffer, size_t count, Buffer *spare) {
+  if (buffer->capacity == 0 && spare->capacity <= 4 * count) {
+    *buffer = *spare;
+    *spare = (Buffer){0};
+  }
+  return buffer_reserve(buffer, count);
+}
+
+void buffer_free_to(Buffer *buffer, Buffer *spare) {
+  enum { LARGEST_SPARE = 512 << 10 };
+  if (!buffer->bytes) return;
+  if (buffer->capacity > LARGEST_SPARE) {
+    buffer_free(buffer);
+    return;
+  }
+  free(spare->bytes);
+  *spare = (Buffer){.bytes = buffer->bytes, .capacity = buffer->capacity};
+  *buffer = (Buffer){0};
+}

@@ -26,3 +26,11 @@ static inline void buffer_consume(Buffer *buffer, size_t count) {
 bool buffer_reserve(Buffer *buffer, size_t count);
 bool buffer_append(Buffer *buffer, const void *bytes, size_t count);
 void buffer_free(Buffer *buffer);
+
+// Many buffers that are mostly empty can pass one block of memory round, through a spare.
+
+// As buffer_reserve, but a buffer with no memory takes the spare's, unless that is far too much.
+bool buffer_reserve_from(Buffer *buffer, size_t count, Buffer *spare);
+
+// As buffer_free, but the memory becomes the spare's, unless it is very large.
+void buffer_free_to(Buffer *buffer, Buffer *spare);

@@ -54,7 +54,7 @@ static bool send_output(Stream *stream) {
   }
   if (sent == -EAGAIN) return false;
   if (sent < 0) stream->write_error = (int)-sent;
-  buffer_free(output);
+  buffer_free_to(output, &stream->loop->spare_output);
   return true;
 }
 

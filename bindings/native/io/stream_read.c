@@ -30,7 +30,8 @@ void stream_on_readable(FdTable *table, FdListener *listener, int events) {
 
 // An idle stream holds no buffer. The next to read gets the same memory, still in the cache.
 static inline void free_input_if_empty(Stream *stream) {
-  if (buffer_length(&stream->input) == 0) buffer_free(&stream->input);
+  if (buffer_length(&stream->input) == 0)
+    buffer_free_to(&stream->input, &stream->loop->spare_input);
 }
 
 // Consumes before it pushes, since pushing may run a finalizer that uses the stream.
@@ -90,7 +91,7 @@ static int take_rest(lua_State *L, Stream *stream, Format format) {
 
 ssize_t stream_fill(Stream *stream) {
   Buffer *input = &stream->input;
-  if (!buffer_reserve(input, stream->read_size)) return -ENOMEM;
+  if (!buffer_reserve_from(input, stream->read_size, &stream->loop->spare_input)) return -ENOMEM;
   ssize_t count = endpoint_read(&stream->endpoint, input->bytes + input->end, stream->read_size);
   if (endpoint_unsent(&stream->endpoint)) stream_flush(stream->loop, stream);
   if (count <= 0) return count;

@@ -75,7 +75,8 @@ static size_t gather(lua_State *L, char *into) {
 
 static bool cork(lua_State *L, Loop *loop, Stream *stream, size_t length) {
   Buffer *output = &stream->output;
-  if (!stream->is_flushing && !buffer_reserve(output, LARGEST_GATHERED)) return false;
+  if (!stream->is_flushing && !buffer_reserve_from(output, LARGEST_GATHERED, &loop->spare_output))
+    return false;
   if (output->capacity - output->end < length && !buffer_reserve(output, length)) return false;
   output->end += gather(L, output->bytes + output->end);
   stream_cork(loop, stream);

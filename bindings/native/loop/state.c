@@ -61,6 +61,8 @@ static int close_loop(lua_State *L) {
   uv_run(&loop->uv, UV_RUN_NOWAIT);
   uv_loop_close(&loop->uv);
 
+  buffer_free(&loop->spare_input);
+  buffer_free(&loop->spare_output);
   defers_free(loop);
   fibers_free(loop);
   scopes_free(loop);

@@ -137,7 +137,8 @@ struct Loop {
   Pace streak; // how long the running fiber has gone without needing to wait
   Backlog backlog;
   unsigned fd_event_count;
-  Link corked; // streams with output to send when the running fiber stops
+  Link corked;                      // streams with output to send when the running fiber stops
+  Buffer spare_input, spare_output; // for streams
   Link spare_calls;
   Fiber *spare_fibers;
   int spare_fiber_count, spare_call_count;
