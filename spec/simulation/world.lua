@@ -25,15 +25,18 @@ local function job(period, fields)
     policy[name] = value
   end
   policy.is_exclusive = period and policy.concurrency == 1
-  return { period = period, schedule = period and "every " .. period, policy = policies.get(policy) }
+  local schedule = period and "every " .. period
+  return { period = period, schedule = schedule, policy = policies.get(policy) }
 end
 
 local function random_jobs()
   local shared = { { "shared", 3 } }
   -- stylua: ignore
   return {
-    tick = job(60 * SECOND, { catch_up = pick("last", "none"), overlap = pick("skip", "wait", "replace") }),
-    bill = job(600 * SECOND, { catch_up = "all", overlap = pick("skip", "queue"), jitter = 90 * SECOND }),
+    tick = job(60 * SECOND, { catch_up = pick("last", "none"),
+      overlap = pick("skip", "wait", "replace") }),
+    bill = job(600 * SECOND, { catch_up = "all", overlap = pick("skip", "queue"),
+      jitter = 90 * SECOND }),
     many = job(120 * SECOND, { overlap = "allow", concurrency = 1 << 60, locks = shared }),
     flow = job(false, { concurrency = 3, rescues = 5, keep = 1000, locks = shared }),
     mail = job(false, { concurrency = 2, rescues = 5, keep = 1000, rate = 3, per = 20 * SECOND }),

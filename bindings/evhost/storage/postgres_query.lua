@@ -5,7 +5,8 @@ local TYPES = {}
 for type, names in pairs {
   text = "status source mark kind previous recent schedule zone trouble outcome"
     .. " namespace_text job_text action",
-  name = "name machine host_name pause_reason key lock payload result value step who job_name detail",
+  name = "name machine host_name pause_reason key lock payload result value step"
+    .. " who job_name detail",
   bytes = "script error content store item report",
 } do
   for name in names:gmatch "%S+" do
