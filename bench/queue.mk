@@ -5,8 +5,8 @@ BETTER_SQLITE = $(TOOLS)/bench/node_modules/better-sqlite3
 SQLITE_ADDON = $(BETTER_SQLITE)/build/Release/better_sqlite3.node
 
 # The addon is compiled against the installed Node.js's headers, so nothing comes from outside npm.
-# It waits for croner because two installs cannot share a folder.
-$(SQLITE_ADDON): | $(CRONER)
+# It waits for the other peers because two installs cannot share a folder.
+$(SQLITE_ADDON): | $(NPM_PEERS)
 	npm install --silent --ignore-scripts --prefix "$(TOOLS)/bench" $(QUEUE_PEERS)
 	npm_config_nodedir="$$(node -p 'path.resolve(process.execPath, "../..")')" \
 	  npm run --silent --prefix "$(BETTER_SQLITE)" build-release >/dev/null
