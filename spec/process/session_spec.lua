@@ -40,6 +40,15 @@ for _, plain in ipairs { false, true } do
       end)
     end
 
+    it("dies with a host that is killed the moment it has begun", function()
+      local command = "set -m; sh -c 'echo pid $$; kill -9 $0; exec sleep 60' $PPID & wait"
+      local code = [[ev.exec { "bash", "-c", ..., stdout = io.stdout }]]
+      for _ = 1, 10 do
+        local child <close> = host.start(code, { plain = plain, args = { command } })
+        processes.await_death(child:await "pid (%d+)\n")
+      end
+    end)
+
     it("gets SIGTERM before SIGKILL, and what process:kill sends", function()
       local code = [[
         local listener = "trap 'echo USR1' USR1; trap 'echo TERM; exit' TERM; echo ready; "

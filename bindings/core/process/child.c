@@ -136,7 +136,9 @@ static void on_pidfd(FdTable *table, FdListener *listener, int events) {
 Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, Spawned *spawned) {
   cleaner_start();
   Child *child = calloc(1, sizeof *child);
-  *spawned = child ? spawn(request) : (Spawned){.error = ENOMEM};
+  SpawnRequest listed = *request;
+  listed.list_session = cleaner_set;
+  *spawned = child ? spawn(&listed) : (Spawned){.error = ENOMEM};
   if (!child || spawned->error) {
     free(child);
     return NULL;
@@ -144,7 +146,6 @@ Child *child_start(FdTable *table, const SpawnRequest *request, Nanos timeout, S
   Nanos now = clock_now();
   child->pid = spawned->pid;
   child->lifeline = spawned->lifeline;
-  cleaner_set(child->lifeline.ends[0], child->pid);
   child->deadline = nanos_add(now, timeout);
   child->pause = MILLISECOND;
   Poller *poller = NULL;

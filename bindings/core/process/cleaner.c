@@ -84,12 +84,15 @@ void cleaner_set(int slot, pid_t session) {
   static int filled;
   if (list < 0) return;
   char field[2 * WIDTH] = "        ";
-  pthread_mutex_lock(&lock);
-  for (; filled < slot; filled++)
-    (void)!pwrite(list, field, WIDTH, (off_t)filled * WIDTH);
-  if (filled == slot) filled++;
-  pthread_mutex_unlock(&lock);
-  if (session) (void)snprintf(field, sizeof field, "%*d", WIDTH, session);
+  if (session) {
+    (void)snprintf(field, sizeof field, "%*d", WIDTH, session);
+  } else {
+    pthread_mutex_lock(&lock);
+    for (; filled < slot; filled++)
+      (void)!pwrite(list, field, WIDTH, (off_t)filled * WIDTH);
+    if (filled == slot) filled++;
+    pthread_mutex_unlock(&lock);
+  }
   (void)!pwrite(list, field, WIDTH, (off_t)slot * WIDTH);
 }
 #else

@@ -10,5 +10,6 @@ void cleaner_open(void);
 // Call it before a child starts. Without /bin/sh and /proc there is no cleaner.
 void cleaner_start(void);
 
-// `slot` is a small number that no other session has now. A session of 0 empties it.
+// `slot` is a small number that no other session has now. A session of 0 empties it, and must
+// come first. Any other takes no lock, so a child can list itself before its exec.
 void cleaner_set(int slot, pid_t session);

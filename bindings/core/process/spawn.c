@@ -146,12 +146,17 @@ static int execute(const SpawnRequest *request) {
   }
 }
 
+static void list_session(const SpawnRequest *request, const Spawned *spawned, pid_t session) {
+  if (request->list_session) request->list_session(spawned->lifeline.ends[0], session);
+}
+
 // Returns only with an errno. The child holds the lifeline too until it has aimed it, so there is
 // no moment at which our death would go unnoticed.
 static int become_program(const SpawnRequest *request, Spawned *spawned) {
   pid_t group = setsid();
   if (group < 0) return errno;
   lifeline_aim(&spawned->lifeline, group);
+  list_session(request, spawned, group);
   if (!place_fds(request)) return errno;
   spawned->step = SPAWN_USER;
   if (request->groups && !become_user(request)) return errno;
@@ -182,6 +187,7 @@ Spawned spawn(const SpawnRequest *request) {
   spawned.error = lifeline_open(&spawned.lifeline);
   if (spawned.error) return spawned;
   keep_statuses();
+  list_session(request, &spawned, 0);
 
   sigset_t all;
   sigset_t before;
@@ -189,6 +195,7 @@ Spawned spawn(const SpawnRequest *request) {
   pthread_sigmask(SIG_SETMASK, &all, &before); // or our handlers could run in the child
   spawned.pid = start(request, &spawned);
   if (spawned.pid < 0) spawned.error = errno;
+  if (spawned.error) list_session(request, &spawned, 0);
   if (spawned.pid > 0 && spawned.error) waitpid(spawned.pid, NULL, 0);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
 

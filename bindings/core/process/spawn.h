@@ -15,6 +15,9 @@ typedef struct {
   uid_t user;
   gid_t *groups; // the primary one first; NULL to stay the same user
   size_t group_count;
+  // May be NULL. It is called with 0 first, then in the child with its session, before the program
+  // can run, and with 0 again if that fails. `slot` is the lifeline's first end.
+  void (*list_session)(int slot, pid_t session);
 } SpawnRequest;
 
 // While this is held, the death of this process, however it comes, kills the child's group.
