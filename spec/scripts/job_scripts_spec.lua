@@ -65,7 +65,9 @@ describe("scripts/backup_spec.lua", function()
     it("passes under " .. name, function()
       local result = shell.run { program, arg[0], "scripts/backup_spec.lua" }
       assert.matches("2 successes / 0 failures / 0 errors", result.stdout)
-      assert.same({ 0, "" }, { result.code, result.stderr })
+      -- On a slow machine, loading busted is long enough for the host's warning.
+      local errors = result.stderr:gsub("[^\n]*has held the loop[^\n]*\n", "")
+      assert.same({ 0, "" }, { result.code, errors })
     end)
   end
 end)
