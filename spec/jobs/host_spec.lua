@@ -203,7 +203,9 @@ describe("a step of the wall clock #slow", function()
         local child = state:start(
           [[
         local start, was_behind = ev.time(), false
-        ev.every("10ms", function() was_behind = was_behind or ev.time() < start end)
+        ev.every("10ms", function()
+          if ev.time() < start then was_behind = true; print "behind" end
+        end)
         ev.job { name = "job", every = "50ms", run = function(run)
           print(run.due < start and "invented" or was_behind and "again" or "before")
         end }]],
@@ -212,6 +214,7 @@ describe("a step of the wall clock #slow", function()
         child:await("before")
         clock.set("-1d")
         child:await("warn the clock was set back")
+        child:await("behind") -- the host may warn before the script's timer has looked
         clock.set("+0")
         child:await("again")
         assert.not_matches("invented", child:stdout())
