@@ -4,6 +4,7 @@ local ev = require "evhost"
 local internal = require "evhost.internal"
 local log = require "evhost.log"
 local source = require "evhost.cli.source"
+local statuses = require "evhost.storage.statuses"
 
 local EXIT_CODES = { ok = 0, skipped = 75 } -- EX_TEMPFAIL
 
@@ -33,7 +34,12 @@ return function(request, load)
   activity.cancel()
   ev.sleep(0) -- deferred calls cannot be cancelled, and may start more
   activity.cancel()
-  status = (job:trigger():join() or {}).status
+  -- A failure of a run that the job has set off counts as its own.
+  ev.on_job(function(record)
+    status = statuses.FAILED[record.status] and record.status or status
+  end)
+  local own = (job:trigger():join() or {}).status
+  status = status or own
   internal.jobs.wait_idle()
   ev.exit(EXIT_CODES[status] or 1)
 end
